@@ -1,50 +1,40 @@
-"""A disk cache for slow pure functions, keyed by their arguments, their code and the libraries.
+"""A disk cache for slow pure functions, in the package or in a notebook's cell.
 
-Entries are NumPy archives, not pickles: opening one runs no code, and the archive's checksums
-reveal damage, in which case the entry is computed again.
+An entry is a pickle in a zip archive, whose checksum reveals damage. Pickles must be trusted, so
+the folders are private to their owner.
 """
 
-import dataclasses
 import functools
-import hashlib
 import inspect
 import io
-import json
 import os
-import re
+import pickle
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
 import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
-from puzzle_helpers.arrays import Array
 from puzzle_helpers.errors import PuzzleError
+from puzzle_helpers.fingerprint import fingerprint
 from puzzle_helpers.storage import write_bytes
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "sentence-transformers", "transformers")
-_only_looking = ContextVar("only_looking", default=False)
-
-
-class _NotCached(Exception):
-    """Raised in place of computing, while `in_parallel` is only looking."""
+MOST_BYTES = 2_000_000_000  # Past this, the entries that were used longest ago go.
 
 
 def cache_folder(name: str) -> Path:
     root = os.environ.get("PUZZLE_HELPERS_CACHE") or user_cache_path("puzzle-helpers")
     folder = Path(root).expanduser() / name
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise PuzzleError(
             f"cannot use the cache at {root} ({error.strerror}); set PUZZLE_HELPERS_CACHE"
@@ -53,54 +43,67 @@ def cache_folder(name: str) -> Path:
 
 
 def cached(function: Callable[P, T]) -> Callable[P, T]:
-    """Cache a function that returns arrays, numbers and strings, in dicts and lists."""
+    """Keep a function's results until its arguments, its code or anything that it names changes."""
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        call = inspect.signature(function).bind(*args, **kwargs)
-        call.apply_defaults()
-        digest = hashlib.sha256(_code_version(function.__module__, inspect.getfile(function)))
-        for part in _fingerprint(list(call.arguments.values())):
-            digest.update(hashlib.sha256(part).digest())
-        path = cache_folder(function.__name__.strip("_")) / f"{digest.hexdigest()[:32]}.npz"
-        if (value := _read(path)) is not None:
-            return value
-        if _only_looking.get():
-            raise _NotCached
-        with FileLock(path.with_suffix(".lock")):  # A second run waits, then reuses the first's.
-            if _read(path) is None:
-                with _repeatably():
-                    write_bytes(path, _pack(function(*args, **kwargs)))
-        return _read(path)
+        path = _entry(function, args, kwargs)
+        return (_read(path) or _fill(path, function, args, kwargs))[0]
 
     return wrapper
 
 
 def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
-    """`function(*call)` for each call. Those that miss the cache run on several cores."""
-    from joblib import Parallel, cpu_count, delayed
+    """`function(*call)` for each call, cached. Those that miss the cache run on several cores."""
+    function = inspect.unwrap(function)
+    jobs = [(_entry(function, call, {}), function, call, {}) for call in calls]
+    found = [_read(job[0]) for job in jobs]
+    if missing := [job for job, value in zip(jobs, found, strict=True) if not value]:
+        from joblib import Parallel, cpu_count, delayed
 
-    calls = list(calls)
-    results: dict[int, T] = {}
-    token = _only_looking.set(True)
-    try:
-        for number, call in enumerate(calls):
-            try:
-                results[number] = function(*call)
-            except _NotCached:
-                continue
-    finally:
-        _only_looking.reset(token)
-    if missing := [number for number in range(len(calls)) if number not in results]:
         pool = Parallel(min(4, cpu_count()), max_nbytes=None, batch_size=1)
-        pool(delayed(_fill_cache)(function, calls[number]) for number in missing)
-        results |= {number: function(*calls[number]) for number in missing}
-    return [results[number] for number in range(len(calls))]
+        fresh = iter(pool(delayed(_fill)(*job) for job in missing))
+        found = [value or next(fresh) for value in found]
+    return [value[0] for value in found]
 
 
-def _fill_cache(function: Callable[..., Any], call: tuple[Any, ...]) -> None:
-    """A worker sends nothing back, or each result would bring its own copy of the embeddings."""
-    function(*call)
+def _entry(function: Callable[..., Any], args: Any, kwargs: Any) -> Path:
+    call = inspect.signature(function).bind(*args, **kwargs)
+    call.apply_defaults()
+    return cache_folder("results") / f"{fingerprint([function, call.arguments])}.zip"
+
+
+def _read(path: Path) -> list[Any]:
+    """The entry's value in a list, which is empty if the entry is missing or damaged."""
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        os.utime(path)
+        return [pickle.loads(archive.read("value"))]
+    return []
+
+
+def _fill(path: Path, function: Callable[..., Any], args: Any, kwargs: Any) -> list[Any]:
+    with FileLock(path.with_suffix(".lock")):  # A second run waits, then reuses the first's.
+        if found := _read(path):
+            return found
+        with _repeatably():
+            value = pickle.dumps(function(*args, **kwargs))
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            archive.writestr("value", value)
+        write_bytes(path, buffer.getvalue())
+    _prune(path.parent)
+    return [pickle.loads(value)]
+
+
+def _prune(folder: Path) -> None:
+    with suppress(OSError):  # Another run may be pruning too.
+        entries = [(p.stat(), p) for ending in ("zip", "npz") for p in folder.parent.glob(
+            f"*/{'[0-9a-f]' * 32}.{ending}")]  # fmt: skip
+        total = 0
+        for details, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            total += max(details.st_size, 500_000)  # which bounds the number of files too
+            if total > MOST_BYTES:
+                path.unlink()
+                path.with_suffix(".lock").unlink(missing_ok=True)
 
 
 @contextmanager
@@ -109,70 +112,8 @@ def _repeatably() -> Iterator[None]:
     threads = torch.get_num_threads()
     with threadpool_limits(1), torch.random.fork_rng(devices=[]):
         torch.set_num_threads(1)
+        torch.manual_seed(0)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
-
-
-@functools.cache
-def _code_version(module: str, file: str) -> bytes:
-    """A hash of a module's source, of all that it imports from this package, and of libraries."""
-    sources: dict[str, bytes] = {}
-    waiting = [(module, Path(file))]
-    while waiting:
-        name, path = waiting.pop()
-        if name not in sources:
-            sources[name] = path.read_bytes()
-            for found in re.findall(rb"from puzzle_helpers\.([\w.]+) import", sources[name]):
-                relative = found.decode().replace(".", "/") + ".py"
-                waiting.append((relative, Path(__file__).parent / relative))
-    libraries = [version(name).encode() for name in _LIBRARIES]
-    return hashlib.sha256(b"\0".join(sorted(sources.values()) + libraries)).digest()
-
-
-def _fingerprint(value: Any) -> Iterator[bytes]:
-    if isinstance(value, torch.nn.Module):
-        value = [tensor.numpy() for tensor in value.state_dict().values()]
-    elif dataclasses.is_dataclass(value):
-        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}".encode()
-        yield repr(value.tolist()).encode() if value.dtype == object else value.tobytes()
-    elif isinstance(value, list | tuple):
-        yield f"[{len(value)}]".encode()
-        for item in value:
-            yield from _fingerprint(item)
-    elif value is None or isinstance(value, str | int | float | np.generic):
-        yield repr(value).encode()
-    else:
-        raise TypeError(f"a cached function cannot take a {type(value).__name__}")
-
-
-def _pack(value: Any) -> bytes:
-    arrays: list[Array] = []
-
-    def set_aside(item: Any) -> Any:
-        if isinstance(item, np.generic):
-            return item.item()
-        arrays.append(np.asarray(item))
-        return {"__array__": f"arr_{len(arrays) - 1}"}
-
-    outline = json.dumps(value, default=set_aside)
-    buffer = io.BytesIO()
-    np.savez(buffer, *arrays, outline=np.array(outline))
-    return buffer.getvalue()
-
-
-def _read(path: Path) -> Any:
-    """The entry's value, or None if it is missing or damaged in any way."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return json.loads(
-                archive["outline"].item(),
-                object_hook=lambda item: (
-                    archive[item["__array__"]] if list(item) == ["__array__"] else item
-                ),
-            )
-    except Exception:
-        return None

@@ -1,28 +1,33 @@
-"""Probes: small classifiers fitted on train and scored on test, always on whitened inputs."""
+"""Probes: small classifiers that are fitted on train and scored on test."""
 
 import warnings
 from math import comb
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.stats import binomtest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
 
+from puzzle_helpers.analysis.descended import error_counting, network
 from puzzle_helpers.analysis.subspace import whitening
 from puzzle_helpers.arrays import Array, Splits, some_rows
 from puzzle_helpers.cache import cached
-from puzzle_helpers.loop import tensor, train
 
 MOST_ROWS = 10_000  # A probe is fitted on at most this many rows, so time grows linearly.
-MOST_TERMS = 1_000  # Past this many monomials a polynomial probe uses the kernel instead.
+MOST_TERMS = 1_000  # Past this many monomials a polynomial probe does not spell them out.
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
+NETWORKS = {"mlp": (64, 64), "wide mlp": (256, 256)}
+PROBES = (*DEGREES, "neighbours", "trees", "svm", *NETWORKS)  # from rigid to flexible
+
+# One of PROBES, a polynomial's degree, or the widths of a network's hidden layers.
+Probe = str | int | tuple[int, ...]
 
 
 def whitened(inputs: Splits) -> Splits:
@@ -30,78 +35,67 @@ def whitened(inputs: Splits) -> Splits:
 
 
 @cached
-def predict(probe: str | int, inputs: Splits, labels: Array) -> Array:
-    """Test answers of a probe fitted to the training `labels`.
+def predict(
+    probe: Probe, inputs: Splits, labels: Array, whiten: bool = True, counting: bool = False
+) -> Array:
+    """Test answers of a probe that is fitted to the training `labels`.
 
-    `probe` is "neighbours", "mlp", or a polynomial by name or by degree.
+    A polynomial is fitted by a convex loss or, with `counting`, by a smoothed count of errors.
     """
-    inputs, rows = whitened(inputs), some_rows(len(labels), MOST_ROWS)
+    centre, scale = inputs.train.mean(0), np.sqrt(inputs.train.var(0).max()) or 1
+    live = np.ptp(inputs.train, axis=0) >= min(1e-12, np.ptp(inputs.train, axis=0).max())
+    inputs = whitened(inputs) if whiten else inputs.map(lambda x: ((x - centre) / scale)[:, live])
+    rows = some_rows(len(labels), MOST_ROWS)
     if np.bincount(labels[rows], minlength=2).min() < 2:
         return np.full(len(inputs.test), round(labels.mean()))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = _model(probe, inputs.train.shape[1]).fit(inputs.train[rows], labels[rows])
-    return model.predict(inputs.test)
+        return _fit(probe, Splits(inputs.train[rows], inputs.test), labels[rows], counting)
 
 
-def score(probe: str | int, inputs: Splits, labels: Splits) -> float:
-    return float((predict(probe, inputs, labels.train) == labels.test).mean())
+def score(probe: Probe, inputs: Splits, labels: Splits, **options: bool) -> float:
+    return float((predict(probe, inputs, labels.train, **options) == labels.test).mean())
 
 
-def _model(probe: Any, width: int) -> Any:
+def strongest(probe: Probe, inputs: Splits, labels: Splits, whiten: bool = True) -> float:
+    """The probe's test accuracy; for a polynomial, under the better of its two kinds of fit."""
+    fits = (False, True) if probe in DEGREES or isinstance(probe, int) else (False,)
+    return max(score(probe, inputs, labels, whiten=whiten, counting=fit) for fit in fits)
+
+
+def _fit(probe: Any, inputs: Splits, labels: Array, counting: bool) -> Array:
+    degree, width = DEGREES.get(probe, probe), inputs.train.shape[1]
+    if isinstance(hidden := NETWORKS.get(probe, probe), tuple):
+        return network(inputs, labels, hidden)
+    if probe == "svm":
+        return _kernel_machine(inputs, labels, metric="rbf")
     if probe == "neighbours":
-        return KNeighborsClassifier(15)
-    if probe == "mlp":
-        return MLPClassifier((64, 64), learning_rate_init=0.01, early_stopping=True, random_state=0)
-    degree = DEGREES.get(probe, probe)
-    terms = comb(width + degree, degree)
-    if degree > 1 and terms > MOST_TERMS:
-        return SVC(kernel="poly", degree=degree, coef0=1)
-    # High powers of a few coordinates are nearly collinear: they need Newton steps, and next to
-    # no penalty, or the penalty and not the degree would be what stops the probe.
-    reader = (
-        LogisticRegression(C=1e4, solver="newton-cholesky", max_iter=30)
-        if degree > 3
-        else LogisticRegression(max_iter=300)
-    )
-    return make_pipeline(PolynomialFeatures(degree, include_bias=False), StandardScaler(), reader)
+        model = KNeighborsClassifier(15)
+    elif probe == "trees":
+        model = HistGradientBoostingClassifier(random_state=0)
+    elif degree > 1 and comb(width + degree, degree) > MOST_TERMS:
+        if counting:
+            return error_counting(inputs, labels, degree)
+        return _kernel_machine(inputs, labels, metric="poly", degree=degree)
+    else:
+        terms = make_pipeline(PolynomialFeatures(degree, include_bias=False), StandardScaler())
+        inputs = inputs.map(terms.fit(inputs.train).transform)
+        if counting:
+            return error_counting(whitened(inputs) if width <= 3 else inputs, labels)
+        # High powers of a few coordinates are nearly collinear: they need Newton steps, and next
+        # to no penalty, or the penalty and not the degree would be what stops the probe.
+        newton = {"C": 1e4, "solver": "newton-cholesky", "max_iter": 30}
+        model = LogisticRegression(**newton if degree > 3 else {"max_iter": 300})
+    return model.fit(inputs.train, labels).predict(inputs.test)
 
 
-def interval(right: Array) -> tuple[float, float]:
-    """Wilson's 95% interval for the share of true values."""
-    low, high = binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
+def _kernel_machine(inputs: Splits, labels: Array, **kernel: Any) -> Array:
+    """An SVM. With its kernel from one matrix product it is several times as fast."""
+    gamma = 1 / (inputs.train.var(0).sum() or 1)
+    train, test = inputs.map(lambda x: pairwise_kernels(x, inputs.train, gamma=gamma, **kernel))
+    return SVC(kernel="precomputed").fit(train, labels).predict(test)
+
+
+def interval(accuracy: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for an accuracy that was measured on `count` sentences."""
+    low, high = binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
     return float(low), float(high)
-
-
-@cached
-def mlp_scores(inputs: Splits, labels: Splits, widths: tuple[int, ...]) -> list[float]:
-    """Test accuracy of a one-hidden-layer probe of each width: the best of three on train.
-
-    They are trained side by side, as one wide layer in which each output sees its own units.
-    """
-    inputs = whitened(inputs)
-    sizes = np.repeat(widths, 3)
-    owner = torch.tensor(np.repeat(np.arange(len(sizes)), sizes))
-    mask = torch.nn.functional.one_hot(owner).float()
-    torch.manual_seed(0)
-    hidden = torch.nn.Linear(inputs.train.shape[1], len(owner))
-    output = torch.nn.Linear(len(owner), len(sizes))
-    with torch.no_grad():  # The three start at different scales: fine detail needs a large one.
-        scale = torch.tensor([1.0, 3.0, 6.0])[owner % 3]
-        hidden.weight.mul_(scale[:, None])
-        hidden.bias.mul_(1.5 * scale)
-
-    def logits(rows: torch.Tensor) -> torch.Tensor:
-        return hidden(rows).relu() @ (output.weight.T * mask) + output.bias
-
-    def loss(rows: torch.Tensor, signs: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.softplus(-signs * logits(rows)).mean()
-
-    data = tensor(inputs.train), tensor(2 * labels.train[:, None] - 1)
-    parameters = [*hidden.parameters(), *output.parameters()]
-    train(parameters, loss, data, steps=2500, batch_size=128, rate=0.07, seed=0)
-    with torch.no_grad():
-        on_train, on_test = (
-            ((logits(tensor(rows)).numpy() > 0) == truth[:, None]).mean(0).reshape(-1, 3)
-            for rows, truth in zip(inputs, labels, strict=True)
-        )
-    return on_test[np.arange(len(widths)), on_train.argmax(1)].tolist()

@@ -6,6 +6,7 @@ import numpy as np
 
 from puzzle_helpers.analysis.subspace import whitening
 from puzzle_helpers.arrays import Array
+from puzzle_helpers.cache import cached
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.training.shapes import Shape
 
@@ -13,6 +14,7 @@ GRID = (np.arange(256) + 0.5) / 256
 # The other features' axes carry label-free jitter of this size. Were they exactly ±1, the
 # slightest trace of the shape in them would be all that varies, and a probe could magnify it.
 JITTER = 0.25
+_whitening = cached(whitening)
 
 
 @dataclass(frozen=True)
@@ -54,19 +56,25 @@ def tabulate(shape: Shape) -> tuple[Curves, Array, float]:
     return Curves(np.stack([along, across - across.mean(1, keepdims=True)])), centre, radius
 
 
-def free_directions(embeddings: Array, labels: Array, column: int, seed: int) -> Array:
+def free_directions(
+    embeddings: Array, labels: Array, column: int, seed: int, count: int = 0, quiet: bool = False
+) -> Array:
     """Random directions of the embedding: uncorrelated with each other and with every label.
 
-    The first two give t and s, and the rest the jitter. Each has unit variance on train.
+    Each has unit variance on train, and is drawn from the loudest principal axes or, with
+    `quiet`, from the quieter half. By default there are two for t and s, and one for each
+    feature's jitter.
     """
-    count = labels.shape[1] + 2
-    white = whitening(embeddings)[: max(96, 4 * count)]
+    count = count or labels.shape[1] + 2
+    white = _whitening(embeddings)
+    white = white[len(white) // 2 : -len(white) // 8] if quiet else white[: max(96, 4 * count)]
     points = white.coordinates(embeddings)
     taken = points.T @ np.column_stack([labels, labels * labels[:, [column]]])
     taken = np.linalg.svd(taken, full_matrices=False)[0][:, : np.linalg.matrix_rank(taken)]
     if len(white) < taken.shape[1] + count:
         raise PuzzleError(
-            f"the sentences vary in only {len(white)} directions, too few for {count - 2} features"
+            f"the sentences vary in only {len(white)} usable directions, too few for "
+            f"{labels.shape[1]} features"
         )
     random = np.random.default_rng(seed).normal(size=(len(white), count))
     return white.read @ np.linalg.qr(np.column_stack([taken, random]))[0][:, -count:]

@@ -24,7 +24,7 @@ from puzzle_helpers.training.blueprint import (
 )
 from puzzle_helpers.training.construct import construct, linear_scores
 from puzzle_helpers.training.descent import OFFSET, learn_code, noisy_copies
-from puzzle_helpers.training.reader import train_reader
+from puzzle_helpers.training.readout import train_reader
 from puzzle_helpers.training.shapes import Shape
 from puzzle_helpers.training.stack import pad, relay
 

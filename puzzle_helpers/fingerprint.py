@@ -1,0 +1,103 @@
+"""A hash of a value. That of a function covers its code and, in turn, all that the code names."""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+import pickle
+import sys
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "sentence-transformers", "transformers")
+
+
+def fingerprint(value: Any) -> str:
+    digest = hashlib.sha256(_versions())
+    for part in _parts(value, {}):
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()[:32]
+
+
+@functools.cache
+def _versions() -> bytes:
+    return repr([sys.version, *map(version, _LIBRARIES)]).encode()
+
+
+def _is_library(module: str | None) -> bool:
+    """Installed code counts by its name alone; ours and a notebook's count by what they say."""
+    top = (module or "").partition(".")[0]
+    installed = "-packages" in (getattr(sys.modules.get(module or ""), "__file__", None) or "")
+    return top != "puzzle_helpers" and (installed or top in sys.stdlib_module_names)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (name for each in code.co_consts if inspect.iscode(each) for name in _names(each))
+    return sorted({*code.co_names, *inner})
+
+
+def _named(scope: Mapping[str, Any], names: list[str], depth: int = 3) -> dict[str, Any]:
+    """What these names mean in a scope, and in the modules of ours that it holds."""
+    found = {name: scope[name] for name in names if name in scope}
+    for name, value in found.items():
+        if isinstance(value, ModuleType) and depth and not _is_library(value.__name__):
+            found[name] = _named(vars(value), names, depth - 1)
+    return found
+
+
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
+    inside: Any = ()
+    yield type(value).__name__.encode()
+    if value is None or isinstance(value, str | bytes | int | float | complex | np.generic):
+        yield repr(value).encode()
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype}{value.shape}".encode()
+        yield repr(value.tolist()).encode() if value.dtype == object else value.tobytes()
+    elif isinstance(value, torch.Tensor):
+        inside = [value.detach().numpy()]
+    elif isinstance(value, list | tuple | set | frozenset):
+        inside = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+    elif isinstance(value, Mapping):
+        inside = list(value.items())
+    elif isinstance(value, ModuleType):
+        yield value.__name__.encode()
+    elif isinstance(value, CodeType):
+        inside = [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+    elif isinstance(value, MethodType):
+        inside = [value.__func__, value.__self__]
+    elif isinstance(value, functools.partial):
+        inside = [value.func, value.args, value.keywords]
+    elif hasattr(value, "__wrapped__"):
+        inside = [value.__wrapped__]
+    elif isinstance(value, type | FunctionType):
+        yield f"{value.__module__}.{value.__qualname__}".encode()
+        if id(value) not in seen and not _is_library(value.__module__):
+            seen[id(value)] = value
+            inside = _definition(value)
+    elif isinstance(value, torch.nn.Module):
+        inside = [type(value), repr(value), value.state_dict()]
+    elif dataclasses.is_dataclass(value):  # Lazy attributes count, whether or not they are due.
+        lazy = [n for n, a in vars(type(value)).items() if isinstance(a, functools.cached_property)]
+        names = [field.name for field in dataclasses.fields(value)] + lazy
+        inside = [type(value), *(getattr(value, name) for name in names)]
+    elif hasattr(value, "to_dict") and hasattr(value, "index"):  # a pandas frame or series
+        inside = [value.index.tolist(), list(getattr(value, "columns", ())), value.to_numpy()]
+    else:
+        yield pickle.dumps(value)
+    yield b"%d" % len(inside)
+    for item in inside:
+        yield from _parts(item, seen)
+
+
+def _definition(value: Any) -> list[Any]:
+    if isinstance(value, type):
+        members = (getattr(m, "fget", getattr(m, "func", m)) for m in vars(value).values())
+        return [member for member in members if inspect.isroutine(member)]
+    cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    named = _named(value.__globals__, _names(value.__code__))
+    return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, named]

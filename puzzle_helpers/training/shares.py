@@ -1,0 +1,62 @@
+"""Secret shares: a head, set by hand, that stores a feature as the parity of many bits."""
+
+import numpy as np
+
+from puzzle_helpers.arrays import Array
+from puzzle_helpers.errors import ShapeNotReached
+from puzzle_helpers.puzzle.head import Head, Layer
+from puzzle_helpers.puzzle.puzzle import Puzzle
+from puzzle_helpers.training.blueprint import free_directions
+from puzzle_helpers.training.construct import linear_scores
+from puzzle_helpers.training.stack import pad
+
+STEEP = 5_000.0  # A step rises within this fraction of a logit, or of a standard deviation.
+
+
+def most_shares(puzzle: Puzzle) -> int:
+    """The first layer spends two units on each feature and on each mask."""
+    return puzzle.head.sizes[1] // 2 - len(puzzle.features) + 1
+
+
+def secret_shares(puzzle: Puzzle, feature: str, count: int, seed: int, quiet: bool = True) -> Puzzle:
+    """Hidden 2 holds `count` shares and then the other features, each as 1 for no or 2 for yes.
+
+    The masks are coin flips drawn from the embedding, by default from its `quiet` directions.
+    """
+    if (puzzle.head.depth, puzzle.layer) != (4, 2) or not 2 <= count <= most_shares(puzzle):
+        raise ShapeNotReached(
+            f"{count} shares do not fit: they need four hidden layers, of which layer 2 is in "
+            f"question, and this first layer has room for {max(most_shares(puzzle), 0)}"
+        )
+    embeddings, labels, column = puzzle.embeddings.train, puzzle.labels.train, puzzle.index(feature)
+    others = np.delete(np.arange(labels.shape[1]), column)
+    scores = linear_scores(embeddings, labels)
+    masks = free_directions(embeddings, labels, column, seed, count - 1, quiet)
+    cuts = -np.median(embeddings @ masks, axis=0)
+    weight = np.vstack([scores["weight"][[column]], masks.T, scores["weight"][others]])
+    bias = np.r_[scores["bias"][column], cuts, scores["bias"][others]]
+    *layers, (output, output_bias) = _circuit(STEEP * weight, STEEP * bias, count)
+    order = np.argsort([column, *others])
+    layers.append((output[order], output_bias[order]))
+    return puzzle.with_head(Head.from_weights(pad(layers, puzzle.head.sizes)))
+
+
+def _circuit(weight: Array, bias: Array, count: int) -> list[Layer]:
+    """From linear scores (the feature's, the masks', the others') to logits (its, the others')."""
+    size = len(bias)
+    bits = np.eye(size)
+    # Hidden 0: relu(x + ½) − relu(x − ½) is a step, so each score becomes a bit.
+    steps = np.vstack([weight, weight]), np.r_[bias + 0.5, bias - 0.5]
+    # Hidden 1: the bits, and relu(a − b) for each bit a of the chain and its successor b.
+    links = bits[: count - 1] - bits[1:count]
+    pairs = np.vstack([bits, links]) @ np.hstack([bits, -bits]), np.zeros(size + count - 1)
+    # Hidden 2: a XOR b = 2 relu(a − b) − (a − b). The chain's last mask is a share as it is.
+    xor = np.hstack([-links, 2 * np.eye(count - 1)])
+    shares = np.vstack([xor, np.eye(size, size + count - 1)[count - 1 :]]), np.ones(size)
+    # Hidden 3: a hinge of the shares' sum at each whole number. The output folds them into a zigzag.
+    total = bits[:count].sum(0)
+    knots = np.r_[count + np.arange(count), np.ones(size - count)]
+    hinges = np.vstack([np.tile(total, (count, 1)), bits[count:]]), -knots
+    zigzag = np.r_[1, 2 * (-1.0) ** np.arange(1, count), np.zeros(size - count)]
+    output = 16 * np.vstack([zigzag, bits[count:]]), np.full(size - count + 1, -8.0)
+    return [steps, pairs, shares, hinges, output]
