@@ -41,11 +41,15 @@ def _points(split: str, rows: Array, labels: Array, size: float) -> dict[str, An
     }
 
 
-def _key(trace: Any, **nowhere: Any) -> list[Any]:
+def _classes(feature: str) -> list[str]:
+    return [f"with {_plain(feature)}", f"without {_plain(feature)}"]
+
+
+def _key(trace: Any, feature: str, **nowhere: Any) -> list[Any]:
     """Empty traces that only fill the legend."""
     return [
         trace(mode="markers", name=name, marker={"color": color, "size": 8}, **nowhere)
-        for name, color in (("with", YES), ("without", NO))
+        for name, color in zip(_classes(feature), (YES, NO), strict=True)
     ]
 
 
@@ -65,11 +69,11 @@ def space(
         {
             "label": _plain(name),
             "method": "restyle",
-            "args": [{"marker.color": [_packed(c, "u1")]}, [0]],
+            "args": [{"marker.color": [_packed(c, "u1"), YES, NO], "name": ["", *_classes(name)]}],
         }
         for name, c in zip(features, labels.T, strict=True)
     ]
-    figure = go.Figure([cloud, *_key(go.Scatter3d, x=[None], y=[None], z=[None])], _LAYOUT)
+    figure = go.Figure([cloud, *_key(go.Scatter3d, first, x=[None], y=[None], z=[None])], _LAYOUT)
     return figure.update_layout(
         margin={"l": 0, "r": 0, "t": 45, "b": 0},
         scene={f"{axis}axis": {"title": f"PC {n}", "nticks": 6} for n, axis in enumerate("xyz", 1)},
@@ -84,6 +88,7 @@ def turning(regions: Regions, labels: Array, stops: Mapping[int, tuple[Array, fl
     backdrop = go.Heatmap(
         x=regions.ticks, y=regions.ticks, z=(regions.logits > 0).astype("u1"), zsmooth="best",
         colorscale=[[0, PALE_NO], [1, PALE_YES]], zmin=0, zmax=1, showscale=False, hoverinfo="skip",
+        name=f"the model says {_plain(regions.feature)}",
     )  # fmt: skip
     steps = []
     for angle, (points, changed) in stops.items():
@@ -93,7 +98,8 @@ def turning(regions: Regions, labels: Array, stops: Mapping[int, tuple[Array, fl
         steps.append({"label": f"{angle}°", "method": "update", "args": change})
     x, y = next(iter(stops.values()))[0][rows].astype("f4").T
     cloud = go.Scatter(x=x, y=y, **_points("test", rows, labels[rows], 5))
-    figure = go.Figure([backdrop, cloud, *_key(go.Scatter, x=[None], y=[None])], _LAYOUT)
+    key = _key(go.Scatter, regions.feature, x=[None], y=[None])
+    figure = go.Figure([backdrop, cloud, *key], _LAYOUT)
     frame = {"range": regions.ticks[[0, -1]].tolist(), "constrain": "domain", "zeroline": False}
     return figure.update_layout(
         height=640,
