@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import re
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -12,18 +13,20 @@ from typing import Any
 
 import numpy as np
 from bs4 import BeautifulSoup
-from nbconvert import HTMLExporter
-from nbconvert.filters import markdown2html
+from jinja2 import Environment, FileSystemLoader
+from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
+from pygments import highlight
 from pygments.formatters import HtmlFormatter
+from pygments.lexers.python import PythonLexer
 
 from puzzle_helpers.essay import KEY, PLOTLY
 from puzzle_helpers.report.headlines import headlines
-from puzzle_helpers.report.notebooks import marked, results
+from puzzle_helpers.report.notebooks import results, tags
 
 TEMPLATES = Path(__file__).with_name("templates")
-# The front page shows the first of each chapter's figures that was drawn.
-_COVERS = ("task1_ladder", "task2_code", "task2_pca", "task3_spiral", "task3_warp")
+WHOLE = "report.html"  # every chapter on one page, for printing
+_FOLDED = {"folded", "parameters", "injected-parameters"}
 
 
 def write_site(
@@ -36,45 +39,65 @@ def write_site(
     """`sentences` holds each split's texts, for hovering. They go nowhere but these pages."""
     shutil.copytree(figures, site / "figures")
     _copy_assets(site / "assets")
-    exporter = HTMLExporter(
-        template_name="basic",
-        template_file="chapter.html.j2",
-        extra_template_paths=[str(TEMPLATES)],
-    )
-    exporter.register_filter("prose", lambda source: str(_prose(source)))
-    exporter.register_filter("live", lambda output: _with_sentences(output.data[PLOTLY], sentences))
-    chapters = [_outline(name, notebook) for name, notebook in notebooks.items()]
-    shared = {"chapters": chapters, "kind": kind, "key": KEY, "plotly": PLOTLY}
-    for number, (name, notebook) in enumerate(notebooks.items()):
-        page, _ = exporter.from_notebook_node(notebook, {"site": shared | {"number": number}})
-        (site / f"{name}.html").write_text(page, encoding="utf-8")
-    front = exporter.environment.get_template("front.html.j2").render(
-        resources={"site": shared}, headlines=headlines(results(notebooks))
-    )
-    (site / "index.html").write_text(front, encoding="utf-8")
+    found = results(notebooks)
+    chapters = [_chapter(name, notebook, found) for name, notebook in notebooks.items()]
+    jinja = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
+    jinja.filters["live"] = lambda plot: _with_sentences(plot, sentences)
+    jinja.globals.update(chapters=chapters, results=found, kind=kind, KEY=KEY, PLOTLY=PLOTLY)
+    pages = {
+        "index.html": jinja.get_template("front.html.j2").render(),
+        # A link to another page would be printed as a path on the author's disk.
+        WHOLE: re.sub(
+            rf'<a href="({"|".join(notebooks)})\.html[^"]*"',
+            r'<a href="#\1"',
+            jinja.get_template("whole.html.j2").render(),
+        ),
+    }
+    for chapter in chapters:
+        pages[chapter["page"]] = jinja.get_template("chapter.html.j2").render(chapter=chapter)
+    for name, page in pages.items():
+        (site / name).write_text(page, encoding="utf-8")
 
 
-def _prose(source: str) -> BeautifulSoup:
-    """Markdown as HTML, with links between notebooks turned into links between pages."""
-    soup = BeautifulSoup(markdown2html(source), "html.parser")
+def _chapter(name: str, notebook: NotebookNode, found: Mapping[str, Any]) -> dict[str, Any]:
+    """The cells as HTML, split at the first section, and what other pages say of the chapter."""
+    cells, sections, title, answer, start = list[dict[str, Any]](), [], "", "", None
+    lexer, formatter = PythonLexer(), HtmlFormatter()
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and cell.source.strip():
+            code, folded = highlight(cell.source, lexer, formatter), _FOLDED & set(tags(cell))
+            cells.append({"code": code, "folded": bool(folded), "outputs": cell.outputs})
+        elif cell.cell_type == "markdown" and "navigation" not in tags(cell):
+            soup = _prose(cell)
+            title = title or (soup.h1.get_text() if soup.h1 else "")
+            answer = str(soup) if "answer" in tags(cell) else answer
+            sections += [(heading["id"], heading.get_text()) for heading in soup.select("h2[id]")]
+            start = len(cells) if sections and start is None else start
+            cells.append({"prose": str(soup), "answer": "answer" in tags(cell)})
+    task, opening = name.split("_")[0], cells[:start]
+    return {
+        "name": name,
+        "page": f"{name}.html",
+        "title": title or name,
+        "sections": sections,
+        "opening": opening,
+        "body": cells[len(opening) :],
+        "answer": answer,
+        "headlines": headlines({task: found.get(task, {})}),
+    }
+
+
+def _prose(cell: NotebookNode) -> BeautifulSoup:
+    """Markdown as HTML, linked to the site's own pages and figures."""
+    source = re.sub(r"attachment:(task\d_\w+\.png)", r"figures/\1", cell.source)
+    renderer = IPythonRenderer(escape=False, attachments=cell.get("attachments"))
+    soup = BeautifulSoup(MarkdownWithMath(renderer).render(source), "html.parser")
     for anchor in soup.select("a.anchor-link"):
         anchor.decompose()
     for link in soup.select("a[href]"):
         if "://" not in (address := str(link["href"])):
             link["href"] = address.replace(".ipynb", ".html")
     return soup
-
-
-def _outline(name: str, notebook: NotebookNode) -> dict[str, Any]:
-    soup = _prose("\n\n".join(c.source for c in notebook.cells if c.cell_type == "markdown"))
-    figures = {details["figure"]: details for _, details in marked(notebook, "figure")}
-    return {
-        "page": f"{name}.html",
-        "title": soup.h1.get_text() if soup.h1 else name,
-        "sections": [(heading["id"], heading.get_text()) for heading in soup.select("h2[id]")],
-        "answer": next((details["answer"] for _, details in marked(notebook, "answer")), ""),
-        "cover": next((figures[cover] for cover in _COVERS if cover in figures), None),
-    }
 
 
 def _with_sentences(plot: Any, sentences: Mapping[str, Sequence[str]]) -> Any:
@@ -90,14 +113,13 @@ def _with_sentences(plot: Any, sentences: Mapping[str, Sequence[str]]) -> Any:
 
 
 def _copy_assets(assets: Path) -> None:
-    """Our style and script, and plotly.js and MathJax out of the installed packages."""
+    """Our style and scripts, and plotly.js and MathJax out of the installed packages."""
 
     def package(name: str) -> Path:
         return Path(getattr(find_spec(name), "origin", "")).parent
 
-    unused = shutil.ignore_patterns("localization", "a11y", "SVG")
+    shutil.copytree(TEMPLATES / "assets", assets)
+    unused = shutil.ignore_patterns("localization", "a11y", "SVG", "MathML", "mhchem*")
     shutil.copytree(package("jupyter_server_mathjax") / "static", assets / "mathjax", ignore=unused)
     shutil.copy(package("plotly") / "package_data" / "plotly.min.js", assets)
-    shutil.copy(TEMPLATES / "site.js", assets)
-    code_style = HtmlFormatter(style="friendly").get_style_defs(".highlight")
-    (assets / "site.css").write_bytes(code_style.encode() + (TEMPLATES / "site.css").read_bytes())
+    (assets / "code.css").write_text(HtmlFormatter(style="default").get_style_defs(".highlight"))
