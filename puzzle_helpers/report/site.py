@@ -44,15 +44,10 @@ def write_site(
     jinja = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
     jinja.filters["live"] = lambda plot: _with_sentences(plot, sentences)
     jinja.globals.update(chapters=chapters, results=found, kind=kind, KEY=KEY, PLOTLY=PLOTLY)
-    pages = {
-        "index.html": jinja.get_template("front.html.j2").render(),
-        # A link to another page would be printed as a path on the author's disk.
-        WHOLE: re.sub(
-            rf'<a href="({"|".join(notebooks)})\.html[^"]*"',
-            r'<a href="#\1"',
-            jinja.get_template("whole.html.j2").render(),
-        ),
-    }
+    front, whole = (jinja.get_template(f"{name}.html.j2").render() for name in ("front", "whole"))
+    # A link to another page would be printed as a path on the author's disk.
+    whole = re.sub(rf'<a href="({"|".join(notebooks)})\.html[^"]*"', r'<a href="#\1"', whole)
+    pages = {"index.html": front, WHOLE: whole}
     for chapter in chapters:
         pages[chapter["page"]] = jinja.get_template("chapter.html.j2").render(chapter=chapter)
     for name, page in pages.items():
