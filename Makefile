@@ -6,7 +6,7 @@ PYTHON ?= python3
 
 # An active environment made from environment.yml is used as it is. Otherwise we keep a .venv.
 OURS := $(shell "$(CONDA_PREFIX)/bin/python" -c "import importlib.util as u; \
-	print('yes' if all(map(u.find_spec, ['papermill', 'sentence_transformers', 'jupyter_server_mathjax'])) else '')" 2>/dev/null)
+	print('yes' if all(map(u.find_spec, ['papermill', 'sentence_transformers', 'concept_erasure'])) else '')" 2>/dev/null)
 ifeq ($(and $(CONDA_PREFIX),$(OURS)),yes)
 BIN := $(CONDA_PREFIX)/bin
 READY := conda-ready
@@ -15,7 +15,7 @@ BIN := .venv/bin
 READY := .venv/ready
 endif
 
-.PHONY: help setup report lab test test-all bench clean conda-ready
+.PHONY: help setup report site pdf lab test test-all bench clean conda-ready
 .DEFAULT_GOAL := help
 
 help: ## List these targets
@@ -26,6 +26,12 @@ setup: $(READY) ## Install what is needed (the other targets do this themselves)
 
 report: setup ## Execute the notebooks; write figures/ and the site in build/html/
 	@"$(BIN)/puzzle-helpers" report $(if $(PUZZLE),--puzzle "$$PUZZLE") $(if $(OUT),--out "$$OUT") $(ARGS)
+
+site: setup ## Build the site from the committed notebooks, without running them
+	@"$(BIN)/puzzle-helpers" site $(ARGS)
+
+pdf: setup ## Print the write-up as one PDF
+	@"$(BIN)/puzzle-helpers" pdf $(ARGS)
 
 lab: setup ## Open the notebooks in JupyterLab
 	@$(if $(PUZZLE),PUZZLE_HELPERS_PUZZLE="$$(cd "$$PUZZLE" 2>/dev/null && pwd || echo "$$PUZZLE")") \
@@ -48,13 +54,14 @@ clean: ## Remove build/ and the checkers' caches; keep .venv and the committed r
 
 # On Linux a plain `pip install torch` takes a CUDA build of several GB, so a CPU build goes first:
 # from pip's own sources, or else from PyTorch's. If both fail, the last line takes what there is.
+# pip itself is upgraded because Debian 12's fails on PyTorch's index.
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON=")'
 	@echo "Setting up .venv (a few minutes, once)"
-	@$(PYTHON) -m venv .venv
-	@[ "$$(uname)" != Linux ] || .venv/bin/pip show -qq torch \
+	@$(PYTHON) -m venv --upgrade-deps .venv
+	@[ "$$(uname)" != Linux ] || .venv/bin/pip install -qq --no-index 'torch>=2.10' 2>/dev/null \
 		|| .venv/bin/pip install -qq 'torch==2.13.0+cpu' 2>/dev/null \
-		|| .venv/bin/pip install -qq torch --index-url https://download.pytorch.org/whl/cpu \
+		|| .venv/bin/pip install -qq 'torch>=2.10' --index-url https://download.pytorch.org/whl/cpu \
 		|| echo "No CPU build of torch was found; taking the default one"
 	@.venv/bin/pip install -qq -e '.[dev]'
 	@touch $@

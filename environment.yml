@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.12
   - beautifulsoup4
+  - charset-normalizer>=3.4
   - filelock
   - ipykernel
   - jinja2
@@ -13,18 +14,21 @@ dependencies:
   - jupyter-server-mathjax
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
-  - nbconvert-core>=7.16
+  - nbconvert-core>=7.16.6
   - numpy
+  - openpyxl
   - pandas>=2.2
   - papermill>=2.6
   - platformdirs
   - plotly>=6.1
-  - pooch
-  - pytorch-cpu>=2.4
+  - pyarrow
+  - pytorch-cpu>=2.10
+  - requests
+  - safetensors
   - scikit-learn>=1.6
   - scipy
-  - sentence-transformers>=5
   - threadpoolctl
+  - tqdm
   # `make` installs this package into the environment with these two.
   - editables
   - hatchling
@@ -32,5 +36,10 @@ dependencies:
   # For `make test`
   - hypothesis
   - mypy
+  - psutil
   - pytest
   - ruff
+  # conda-forge lacks the first, and its releases of the second run code from an encoder's folder.
+  - pip:
+      - concept-erasure>=0.2.4
+      - sentence-transformers>=6
