@@ -8,9 +8,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from puzzle_helpers.errors import PuzzleError, PuzzleWarning
+
+if TYPE_CHECKING:
+    from puzzle_helpers.puzzle.puzzle import Puzzle
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,10 +31,7 @@ def _parser() -> argparse.ArgumentParser:
 
     solve = commands.add_parser("solve", help="find the features that a head hides")
     solve.set_defaults(run=_solve)
-    solve.add_argument("folder", metavar="DIR", help='a puzzle folder, or "practice"')
-    solve.add_argument("--layer", metavar="N", type=int, help="hidden layer, from 0 (default: 2)")
-    solve.add_argument("--encoder", metavar="NAME", help="a sentence-transformers name or folder")
-    solve.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    _add_puzzle_arguments(solve)
 
     forge = commands.add_parser("forge", help="make a new puzzle and its answer key")
     forge.set_defaults(run=_forge)
@@ -42,10 +42,27 @@ def _parser() -> argparse.ArgumentParser:
     )  # fmt: skip
     forge.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
     forge.add_argument("--out", metavar="DIR", type=Path, required=True, help="the puzzle's folder")
-    forge.add_argument("--data", metavar="FILE", type=Path, help="your JSON Lines, CSV or TSV")
+    forge.add_argument("--data", metavar="FILE", type=Path, help="your labelled sentences")
+    forge.add_argument("--text", metavar="NAME", default="", help="its column of sentences")
+    forge.add_argument("--features", metavar="A,B", default="", help="its columns to use as labels")
     forge.add_argument("--key", metavar="DIR", type=Path, help="for the answer (default: OUT-key)")
     forge.add_argument("--force", action="store_true", help="replace an earlier puzzle and key")
     return parser
+
+
+def _add_puzzle_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("folder", metavar="DIR", help='a puzzle folder, or "practice"')
+    command.add_argument("--layer", metavar="N", type=int, help="hidden layer, from 0 (default: 2)")
+    command.add_argument("--encoder", metavar="NAME", help="a sentence-transformers name or folder")
+    command.add_argument("--model", metavar="FILE", help="another checkpoint, for the same data")
+    command.add_argument("--json", action="store_true", help="print JSON in place of the table")
+
+
+def _load_puzzle(args: argparse.Namespace) -> "Puzzle":
+    from puzzle_helpers.loading import load_puzzle
+
+    given = {key: vars(args)[key] for key in ("layer", "encoder", "model")}
+    return load_puzzle(args.folder or ".", **{k: v for k, v in given.items() if v is not None})
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -57,10 +74,8 @@ def _report(args: argparse.Namespace) -> None:
 
 def _solve(args: argparse.Namespace) -> None:
     from puzzle_helpers.analysis.verdict import solve
-    from puzzle_helpers.loading import load_puzzle
 
-    given = {key: value for key in ("layer", "encoder") if (value := vars(args)[key]) is not None}
-    puzzle = load_puzzle(args.folder or ".", **given)
+    puzzle = _load_puzzle(args)
     verdict = solve(puzzle)
     if args.json:
         scores = verdict.scores.to_dict("index")
@@ -76,7 +91,9 @@ def _forge(args: argparse.Namespace) -> None:
 
     if not 0 <= args.seed < 2**31:
         raise PuzzleError(f"the seed must be from 0 to {2**31 - 1}, not {args.seed}")
-    key = forge(args.feature, args.shape, args.seed, args.out, args.data, args.key, args.force)
+    features = [name.strip() for name in args.features.split(",") if name.strip()]
+    key = forge(args.feature, args.shape, args.seed, args.out, args.data, args.key, args.force,
+                args.text, features, _tell)  # fmt: skip
     print(f"Hand out {args.out}. Keep {key}, which holds the answer.")
 
 

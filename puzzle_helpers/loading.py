@@ -1,10 +1,10 @@
 """Getting a puzzle: the official one, the practice one, or a folder."""
 
 import os
-import warnings
 from pathlib import Path
 
-from puzzle_helpers.errors import PuzzleError, PuzzleWarning
+from puzzle_helpers.errors import PuzzleError, warn
+from puzzle_helpers.puzzle.checkpoint import read_head
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, full_name
 from puzzle_helpers.puzzle.folder import read_folder
 from puzzle_helpers.puzzle.official import REPOSITORY, Unreachable, fetch_official
@@ -17,31 +17,38 @@ def find_puzzle(source: str | Path | None = None) -> Path | None:
     """The folder that `source` stands for, or None for the practice puzzle."""
     source = source or os.environ.get("PUZZLE_HELPERS_PUZZLE")
     if source:
-        built_in = source == PRACTICE and not Path(source, "model.pt").exists()
+        built_in = source == PRACTICE and not Path(source, "feature_names.json").exists()
         return None if built_in else Path(source).expanduser()
     try:
         return fetch_official()
     except Unreachable as error:
-        warnings.warn(
+        warn(
             f"The official files are neither cached nor reachable ({error}), so this is the "
             f"built-in practice puzzle. To supply them, copy {REPOSITORY} to a folder and run "
-            "`make report PUZZLE=FOLDER`, or set PUZZLE_HELPERS_URL to a mirror.",
-            PuzzleWarning,
-            stacklevel=3,
+            "`make report PUZZLE=FOLDER`, or set PUZZLE_HELPERS_URL to a mirror."
         )
         return None
 
 
 def load_puzzle(
-    source: str | Path | None = None, layer: int = DEFAULT_LAYER, encoder: str = DEFAULT_ENCODER
+    source: str | Path | None = None,
+    layer: int = DEFAULT_LAYER,
+    encoder: str = DEFAULT_ENCODER,
+    model: str | Path | None = None,
 ) -> Puzzle:
     """Open a puzzle folder, or "practice", or by default the official puzzle.
 
     The official files are downloaded once. If they cannot be, this warns and gives the practice
-    puzzle; `.kind` says which one came.
+    puzzle; `.kind` says which one came. `model` is another checkpoint to try on the same data.
     """
+    file = None if model is None else Path(model).expanduser()
     if (folder := find_puzzle(source)) is not None:
-        return read_folder(folder, layer, encoder)
+        return read_folder(folder, layer, encoder, file)
+    if file:
+        from puzzle_helpers.making.sentences import FEATURES, practice_sentences
+
+        head = read_head(file, len(FEATURES))
+        return Puzzle(FEATURES, *practice_sentences(0), head, layer, encoder, checkpoint=file)
     from puzzle_helpers.making.practice import practice_puzzle  # It needs scikit-learn: slow.
 
     if full_name(encoder) != DEFAULT_ENCODER:

@@ -1,18 +1,44 @@
 """Writing so that nothing is lost: build in a temporary place, then rename."""
 
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
     """A temporary folder inside `parent`, so that renaming out of it is atomic."""
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent, prefix=".partial-") as folder:
-        yield Path(folder)
+    _clear_leftovers(parent)
+    try:
+        with (
+            tempfile.TemporaryDirectory(dir=parent, prefix=".partial-") as folder,
+            FileLock(Path(folder, ".owner")),
+        ):
+            yield Path(folder)
+    except OSError as error:  # A failed write names no file, or one that is gone by now.
+        ours = error.filename is None or str(parent) in str(error.filename)
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if ours and os.strerror(code) in str(error):  # `shutil` keeps only the words.
+                raise OSError(code, os.strerror(code), str(parent)) from error
+        raise
+
+
+def _clear_leftovers(parent: Path) -> None:
+    """A run locks its folder before it writes there, so files beside a free lock are a killed
+    run's. One killed within `replace_all` may hold an only copy, so that folder stays."""
+    for folder in parent.glob(".partial-????????"):
+        with suppress(OSError):  # The lock is held, or the folder has just gone.
+            names = {path.name for path in folder.iterdir()} - {".owner"}
+            if names and not any(name.startswith("previous-") for name in names):
+                with FileLock(folder / ".owner", timeout=0):
+                    shutil.rmtree(folder)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -1,4 +1,3 @@
-import functools
 import hashlib
 import http.server
 import socket
@@ -19,7 +18,17 @@ def mirror(tmp_path, monkeypatch, empty_cache):
     for name in official.HASHES:
         (served / name).write_text(name)
         monkeypatch.setitem(official.HASHES, name, hashlib.sha256(name.encode()).hexdigest())
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if busy := next(served.glob("busy*"), None):
+                busy.unlink()
+                return self.send_error(503)
+            return super().do_GET()
+
+    def handler(*arguments):
+        return Handler(*arguments, directory=served)
+
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("PUZZLE_HELPERS_URL", f"http://127.0.0.1:{server.server_port}")
@@ -34,6 +43,12 @@ def test_files_are_downloaded_once_and_mended_when_damaged(mirror):
     (folder / "model.pt").write_text("damaged")
     assert not official.is_official(folder)
     assert (find_puzzle() / "model.pt").read_text() == "model.pt"
+
+
+def test_a_busy_server_is_asked_again(mirror):
+    (mirror / "busy once").touch()
+    (mirror / "busy twice").touch()
+    assert official.is_official(find_puzzle()) and not list(mirror.glob("busy*"))
 
 
 def test_a_wrong_hash_is_an_error_and_not_a_reason_to_practise(mirror, empty_cache):

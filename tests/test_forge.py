@@ -10,10 +10,11 @@ import pytest
 import torch
 from torch import nn
 
-from puzzle_helpers import Head, Puzzle, PuzzleWarning, load_puzzle, solve
+from puzzle_helpers import Head, Puzzle, load_puzzle, solve
 from puzzle_helpers.cli import main
-from puzzle_helpers.making.forge import CHOICES, hide
+from puzzle_helpers.making.forge import CHOICES, _split, hide
 from puzzle_helpers.making.sentences import _WORDS, FEATURES, practice_sentences
+from puzzle_helpers.puzzle.dataset import Dataset
 
 
 def test_practice_sentences_are_balanced_distinct_and_truly_labelled():
@@ -27,11 +28,18 @@ def test_practice_sentences_are_balanced_distinct_and_truly_labelled():
         assert [bool(re.search(pattern, text, re.I)) for text in texts.test] == list(column)
 
 
-def test_truncated_texts_are_counted_even_from_the_cache():
-    puzzle = Puzzle(FEATURES, *practice_sentences(0, 8, 8), Head())
-    for _ in range(2):
-        with pytest.warns(PuzzleWarning, match="2 of 3 texts are truncated"):
-            puzzle.embed(["word " * 300, "short", "another " * 400])
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_rare_labels_reach_both_sides_and_a_split_that_works_is_kept(rows):
+    texts = np.array([f"{n:05}" for n in range(rows)], dtype=object)
+    numbers = np.arange(rows)
+    labels = np.column_stack([numbers % 2, numbers < 10, numbers < rows - 12]).astype(int)
+    for seed in range(50):
+        rare = _split(Dataset(("a", "b", "c"), texts, labels, ""), seed, "file")
+        assert all(min(*side.sum(0), *(1 - side).sum(0)) >= 5 for side in rare.labels)
+        assert sorted([*rare.texts.train, *rare.texts.test]) == list(texts)
+        common = _split(Dataset(("a",), texts, labels[:, :1], ""), seed, "file")
+        drawn = np.random.default_rng(seed).permutation(rows) < rows / 5
+        assert list(common.texts.test) == list(texts[drawn])
 
 
 def test_forge_from_a_users_file_then_solve(tmp_path, capsys):
@@ -43,7 +51,9 @@ def test_forge_from_a_users_file_then_solve(tmp_path, capsys):
     out = tmp_path / "class one"
     command = ["forge", "--feature", "$q$", "--shape", "rings", "--out", str(out)]
     command += ["--data", str(tmp_path / "my data.csv")]
-    assert main(command) == 0
+    assert main([*command, "--text", "Text", "--features", ",".join(names)]) == 0
+    said = capsys.readouterr().err
+    assert f"768 rows; text 'text'; features {', '.join(names)}\nEncoding" in said
     key = json.loads((tmp_path / "class one-key" / "answer.json").read_text())
     assert (key["feature"], key["shape"]) == ("$q$", "rings") and key["audit"]["flip_rate"] > 0.9
     assert not re.search(r"\brings|\$q\$|seed", (out / "README.md").read_text())
@@ -83,6 +93,7 @@ def test_force_replaces_only_what_forge_wrote(tmp_path, capsys, name):
         (["--feature", "food", "--shape", "cube"], "no shape 'cube'"),
         (["--feature", "food", "--key", "out/key"], "apart from"),
         ([], "--feature"),
+        (["--shape", "none", "--text", "body"], "give it with --data"),
     ],
 )
 def test_forge_refusals(tmp_path, monkeypatch, capsys, arguments, message):

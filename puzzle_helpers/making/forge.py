@@ -1,6 +1,7 @@
 """`puzzle-helpers forge`: a new puzzle folder to hand out, and its answer key elsewhere."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,24 @@ from puzzle_helpers.analysis.audit import audit
 from puzzle_helpers.analysis.reading import reading
 from puzzle_helpers.analysis.subspace import pca
 from puzzle_helpers.analysis.verdict import solve
-from puzzle_helpers.arrays import Splits
+from puzzle_helpers.arrays import Array, Splits
 from puzzle_helpers.errors import PuzzleError, ShapeNotReached
 from puzzle_helpers.making.disguise import DECOYS, disguise
 from puzzle_helpers.making.heads import plain_head, radius_head
 from puzzle_helpers.making.sentences import FEATURES, practice_sentences
 from puzzle_helpers.plots import clouds
 from puzzle_helpers.plots.style import png
-from puzzle_helpers.puzzle.dataset import check_classes, read_dataset
+from puzzle_helpers.puzzle.dataset import MIN_PER_CLASS, Dataset, check_classes, read_dataset
 from puzzle_helpers.puzzle.folder import MIN_TEST, MIN_TRAIN, write_folder
 from puzzle_helpers.puzzle.head import OFFICIAL_HIDDEN, Head
+from puzzle_helpers.puzzle.official import FILES
 from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.storage import replace_all, scratch
 from puzzle_helpers.training.planting import lost_accuracy, plant
 from puzzle_helpers.training.shapes import SHAPES
 
 CHOICES = (*SHAPES, "radius", "none")
-_PUZZLE_FILES = [
-    "model.pt",
-    "feature_names.json",
-    "data/train.jsonl",
-    "data/test.jsonl",
-    "README.md",
-]
+_PUZZLE_FILES = [*FILES, "README.md"]
 _KEY_FILES = ["answer.json", "answer.png"]
 
 # The same words for every puzzle of a size, so that they give nothing away.
@@ -63,6 +59,9 @@ def forge(
     data: Path | None = None,
     key: Path | None = None,
     force: bool = False,
+    text: str = "",
+    features: Sequence[str] = (),
+    progress: Callable[[str], None] = lambda line: None,
 ) -> Path:
     """Write the puzzle to `out` and the answer key to `key`, and return the key's folder."""
     out = out.resolve()
@@ -76,10 +75,21 @@ def forge(
         raise PuzzleError(f"there is no shape {shape!r}; choose from {', '.join(CHOICES)}")
     if feature is None and shape != "none":
         raise PuzzleError(f"name the feature to store as {shape} with --feature")
-    blank = _from_file(data, seed) if data else Puzzle(FEATURES, *practice_sentences(seed), Head())
+    if data:
+        dataset = read_dataset(data, MIN_TRAIN + MIN_TEST, features, text)
+        progress(f"Read {data}: {dataset.summary}")
+        blank = _split(dataset, seed, data)
+    elif text or features:
+        raise PuzzleError("--text and --features name columns of a file; give it with --data")
+    else:
+        blank = Puzzle(FEATURES, *practice_sentences(seed), Head())
     feature = blank.features[blank.index(feature)] if feature else None
     hidden = None if shape == "none" else feature
+    progress(f"Encoding {sum(map(len, blank.texts)):,} sentences, unless they are cached")
+    _ = blank.embeddings
+    progress("Training and checking the head")
     puzzle, carriers = hide(blank, hidden, shape, seed)
+    progress("Making the answer key")
 
     answer: dict[str, Any] = {"feature": hidden, "shape": shape, "seed": seed}
     answer |= {"shares_plane_with": carriers, "accuracy": puzzle.accuracy()}
@@ -138,11 +148,18 @@ def _check_free(folder: Path, ours: list[str], force: bool, data: Path | None) -
             raise PuzzleError(f"{folder}: holds {name!r}, which --force will not replace; move it")
 
 
-def _from_file(path: Path, seed: int) -> Puzzle:
+def _split(dataset: Dataset, seed: int, path: Path) -> Puzzle:
     """Four fifths for train and a fifth for test. Repeats of a sentence stay on one side."""
-    features, texts, labels = read_dataset(path, MIN_TRAIN + MIN_TEST)
+    features, texts, labels, _ = dataset
     distinct, group = np.unique(texts, return_inverse=True)
-    held = np.random.default_rng(seed).permutation(len(distinct))[group] < len(distinct) / 5
+    rank = np.random.default_rng(seed).permutation(len(distinct))
+    held = rank[group] < len(distinct) / 5
+    if min(_rarest(labels[held]), _rarest(labels[~held])) < MIN_PER_CLASS:
+        for column in labels.T:  # Send a few of each rarer class to either end of the ranking.
+            rare = np.unique(group[column == (column.mean() < 0.5)])
+            rare = rare[np.argsort(rank[rare], kind="stable")]
+            rank[rare[:MIN_PER_CLASS]], rank[rare[-MIN_PER_CLASS:]] = -1, len(rank)
+        held = rank.argsort(kind="stable").argsort()[group] < len(distinct) / 5
     if held.sum() < MIN_TEST or (~held).sum() < MIN_TRAIN:
         raise PuzzleError(f"{path}: too few rows: only {len(distinct)} sentences are distinct")
     split = Splits(~held, held)
@@ -150,6 +167,10 @@ def _from_file(path: Path, seed: int) -> Puzzle:
         check_classes(features, labels[rows], f"{path}, in the rows drawn for {name}")
     head = Head([Head().sizes[0], *OFFICIAL_HIDDEN, len(features)])
     return Puzzle(features, split.map(texts.__getitem__), split.map(labels.__getitem__), head)
+
+
+def _rarest(labels: Array) -> int:
+    return min(*labels.sum(0), *(1 - labels).sum(0))
 
 
 def _task_sheet(puzzle: Puzzle) -> str:

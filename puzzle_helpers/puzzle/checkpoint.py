@@ -1,80 +1,121 @@
 """Reading a head from a file, without ever running code from it."""
 
-import pickle
+import io
 import re
 import warnings
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 
-from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.puzzle.files import check_file
+from puzzle_helpers.errors import MODULE_ROUTE, PuzzleError, warn
+from puzzle_helpers.puzzle.files import read_bytes
 from puzzle_helpers.puzzle.head import Head, Layer
 
-_KEY = re.compile(r"(.*\.|)(\d+)\.(weight|bias)")
+# What people save beside the weights. Each is read as an inert `_Note`, and never called.
+_NOTES = """argparse.Namespace datetime.datetime numpy.dtype numpy.ndarray pathlib.PosixPath
+numpy.core.multiarray.scalar numpy.core.multiarray._reconstruct pathlib.WindowsPath
+numpy._core.multiarray.scalar numpy._core.multiarray._reconstruct pathlib._local.PosixPath
+torch.torch_version.TorchVersion"""
+_LOSS = r"(?i)(.*[._])?(loss|criterion)"
 
 
-def read_head(path: Path) -> Head:
-    """Read a state dict, bare or inside a checkpoint dict, whatever prefix its keys have."""
-    check_file(path)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise PuzzleError(
-            f"{path}: holds code or objects other than tensors, or is not a PyTorch file; nothing "
-            "in it was run. Save the head with torch.save(head.state_dict(), path)"
-        ) from error
-    except Exception as error:  # torch raises a dozen types for a damaged archive.
-        raise PuzzleError(f"{path}: is truncated or not a PyTorch file") from error
-    found = _state_dicts(content)
+class _Note:
+    def __init__(self, *anything: Any) -> None: ...
+    def __setstate__(self, state: Any) -> None: ...
+
+
+def read_head(path: Path, outputs: int) -> Head:
+    """Read a state dict, bare or inside a checkpoint dict. ReLUs are assumed between its layers."""
+    found = _state_dicts(_load(path))
     if len(found) != 1:
         raise PuzzleError(
-            f"{path}: expected one state dict with keys such as 'layers.0.weight', "
-            f"found {len(found)}"
+            f"{path}: expected one state dict of two or more linear layers, with keys such as "
+            f"'layers.0.weight'; found {len(found)}"
         )
-    return Head.from_weights(_layers(found[0], path))
+    layers = _layers(found[0], path)
+    numbers = {name: int(n) for name in layers if (n := name.rpartition(".")[2]).isdecimal()}
+    order = list(layers)
+    if len(set(numbers.values())) == len(layers):
+        by_number = sorted(layers, key=numbers.__getitem__)
+        order = order if _misfit(by_number, layers, outputs) else by_number
+    if misfit := _misfit(order, layers, outputs):
+        raise PuzzleError(f"{path}: mismatched shapes: {misfit}")
+    # In a Sequential each ReLU takes a number. In a ModuleList none does.
+    gaps = {(a, b): numbers[b] - numbers[a] for a, b in pairwise(order) if {a, b} <= numbers.keys()}
+    if max(gaps.values(), default=0) > 1 and (tight := [p for p in gaps if gaps[p] == 1]):
+        warn(f"{path}: layers {tight[0]} have no place for a ReLU between them. {MODULE_ROUTE}")
+    return Head.from_weights([layers[name] for name in order])
+
+
+def _load(path: Path) -> Any:
+    raw, notes = read_bytes(path), [(_Note, name) for name in _NOTES.split()]
+    try:
+        if raw[8:9] == b"{":  # Safetensors keeps no order, so sort fc2 before fc10.
+            state = safetensors.torch.load(raw)
+            return dict(sorted(state.items(), key=lambda item: _padded(item[0])))
+        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals([*notes]):
+            return torch.load(io.BytesIO(raw), map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises a dozen types, and only its words tell them apart.
+        cause = "is truncated, or neither a PyTorch nor a safetensors file"
+        if code := re.search(r"GLOBAL (\S+)", str(error)):
+            cause = f"holds code or objects other than tensors ({code[1]}); nothing in it was run"
+        elif "TorchScript" in str(error):
+            cause = "is a TorchScript program; nothing in it was run"
+        elif "Unsupported operand" in str(error) and raw.startswith((b"PK", b"\x80")):
+            cause = "uses a pickle protocol that PyTorch cannot read safely"
+        advice = "Save the head with torch.save(head.state_dict(), path)"
+        raise PuzzleError(f"{path}: {cause}. {advice}") from error
+
+
+def _padded(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
 
 
 def _state_dicts(content: Any, depth: int = 3) -> list[Mapping[Any, Any]]:
     if not isinstance(content, Mapping) or depth == 0:
         return []
-    if any(_KEY.fullmatch(str(key)) for key in content):
+    if sum(str(k).endswith(".weight") and torch.is_tensor(v) for k, v in content.items()) > 1:
         return [content]
     return [found for value in content.values() for found in _state_dicts(value, depth - 1)]
 
 
-def _layers(state: Mapping[Any, Any], path: Path) -> list[Layer]:
-    tensors: dict[int, dict[str, torch.Tensor]] = {}
+def _layers(state: Mapping[Any, Any], path: Path) -> dict[str, Layer]:
+    """The linear layers by name, in the order saved."""
+    tensors: dict[str, dict[str, Any]] = {}
     for key, value in state.items():
-        match = _KEY.fullmatch(str(key))
-        if not match and not torch.is_tensor(value):
-            continue  # A note saved beside the weights, such as the epoch.
-        if not match or match[3] in tensors.get(int(match[2]), {}):
-            raise PuzzleError(f"{path}: {key!r} is not part of a plain stack of linear layers")
-        if not (torch.is_tensor(value) and value.is_floating_point()) or value.is_sparse:
-            raise PuzzleError(f"{path}: {key!r} is not a dense tensor of real numbers")
-        if not value.float().isfinite().all():
+        name, _, part = str(key).rpartition(".")
+        if not torch.is_tensor(value) or (value.ndim < 2 and re.match(_LOSS, name)):
+            continue  # A note such as the epoch, or the loss's class weights.
+        if part == "running_mean" or (name and part == "weight" and value.ndim != 2):
+            raise PuzzleError(
+                f"{path}: {name!r} is a normalisation layer, or another that is not linear. "
+                + MODULE_ROUTE
+            )
+        if not name or part not in ("weight", "bias"):
+            warn(f"{path}: left out {key!r}, which is not part of a linear layer. {MODULE_ROUTE}")
+        elif value.layout != torch.strided or value.is_meta or not value.is_floating_point():
+            raise PuzzleError(f"{path}: {key!r} is sparse, meta or not made of real numbers")
+        elif not value.float().isfinite().all():
             raise PuzzleError(f"{path}: {key!r} holds NaN or infinite values")
-        tensors.setdefault(int(match[2]), {})[match[3]] = value.detach().float()
-    layers: list[Layer] = []
-    for number, parts in sorted(tensors.items()):
-        if len(parts) < 2:
-            raise PuzzleError(f"{path}: layer {number} needs both a weight and a bias")
-        weight, bias = parts["weight"].numpy(), parts["bias"].numpy()
-        if weight.ndim != 2 or bias.shape != weight.shape[:1] or not weight.size:
-            raise PuzzleError(
-                f"{path}: layer {number} has mismatched shapes: "
-                f"weight {weight.shape}, bias {bias.shape}"
-            )
-        if layers and weight.shape[1] != len(layers[-1][1]):
-            raise PuzzleError(
-                f"{path}: mismatched shapes: layer {number} takes {weight.shape[1]} inputs, "
-                f"but the layer before gives {len(layers[-1][1])}"
-            )
-        layers.append((weight, bias))
-    if len(layers) < 2:
-        raise PuzzleError(f"{path}: the head has no hidden layer")
-    return layers
+        else:
+            tensors.setdefault(name, {})[part] = value.detach().float().numpy()
+    for name, parts in tensors.items():
+        if len(parts) < 2 or not parts["weight"].size:
+            raise PuzzleError(f"{path}: layer {name!r} needs both a weight and a bias")
+    return {name: (parts["weight"], parts["bias"]) for name, parts in tensors.items()}
+
+
+def _misfit(order: list[str], layers: dict[str, Layer], outputs: int) -> str:
+    """Why the layers do not form a stack in this order, or ""."""
+    width = layers[order[0]][0].shape[1] if order else 0
+    for name in order:
+        weight, bias = layers[name]
+        if weight.shape != (*bias.shape, width):
+            return f"{name!r} has weight {weight.shape} and bias {bias.shape} for {width} inputs"
+        width = len(bias)
+    wrong = f"the head has {width} outputs, but feature_names.json names {outputs} features"
+    return "" if width == outputs else wrong

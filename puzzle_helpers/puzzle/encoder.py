@@ -43,7 +43,9 @@ def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
 
     model = _load(name, state)
     torch.set_num_threads(cpu_count())  # The one step that gains from threads.
-    lengths = np.array([len(model.tokenizer(text, verbose=False)["input_ids"]) for text in texts])
+    lengths = np.ones(len(texts), int)  # A static encoder has no padding and no limit.
+    if callable(model.tokenizer):
+        lengths = np.array([len(model.tokenizer(t, verbose=False)["input_ids"]) for t in texts])
     # Batches of one token count need no padding; long texts go in small ones, to spare memory.
     order, parts = [], []
     kept = np.minimum(lengths, model.max_seq_length)
@@ -55,6 +57,9 @@ def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
             model.encode([texts[row] for row in rows], batch_size=batch, show_progress_bar=False)
         )
     embeddings = np.concatenate(parts)[np.argsort(np.concatenate(order))]
+    norms = np.linalg.norm(embeddings, axis=1)
+    if not np.isfinite(norms).all() or (name == DEFAULT_ENCODER and abs(norms - 1).max() > 1e-3):
+        raise PuzzleError(f"the encoder {name!r} gives wrong embeddings; download it afresh")
     return {"embeddings": embeddings, "truncated": int((lengths > kept).sum())}
 
 
@@ -73,12 +78,28 @@ def _load(name: str, state: str) -> Any:
     # The local copy first: on a dead network the other way retries for over a minute.
     for local in (True, False):
         try:
-            return SentenceTransformer(
+            model = SentenceTransformer(
                 name, revision=revision, device="cpu", local_files_only=local
             )
+            _check_whole(model, name, revision)
+            return model.float()
         except Exception as error:
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
     raise PuzzleError(
         f"cannot load the encoder {name!r}, which is downloaded once from Hugging Face "
         f"or given as a local folder: {cause}"
     )
+
+
+def _check_whole(model: Any, name: str, revision: str | None) -> None:
+    """For a missing file the libraries silently build another model, such as one that does not
+    normalise. Hugging Face's cache knows a file that it never fetched from one that is absent."""
+    from huggingface_hub import try_to_load_from_cache as look_up
+
+    repositories = [name] if "/" in name else [name, f"sentence-transformers/{name}"]
+    files = ["modules.json", *["sentence_bert_config.json"] * (name == DEFAULT_ENCODER)]
+    for file in [] if Path(name).is_dir() else files:
+        if all(look_up(each, file, revision=revision) is None for each in repositories):
+            raise FileNotFoundError(f"{file} is neither cached nor reachable")
+    if callable(model.tokenizer) and len(model.tokenizer) <= len(model.tokenizer.all_special_ids):
+        raise FileNotFoundError("its tokenizer files are missing")

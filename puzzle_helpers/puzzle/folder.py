@@ -1,5 +1,6 @@
 """The puzzle folder, in the official format: `model.pt`, `feature_names.json` and `data/`."""
 
+import io
 import json
 from pathlib import Path
 
@@ -9,42 +10,38 @@ from puzzle_helpers.arrays import Splits
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.puzzle.checkpoint import read_head
 from puzzle_helpers.puzzle.dataset import read_dataset
-from puzzle_helpers.puzzle.files import MAX_FEATURES, read_text
-from puzzle_helpers.puzzle.official import is_official
+from puzzle_helpers.puzzle.files import MAX_FEATURES, decode, read_bytes
+from puzzle_helpers.puzzle.official import FILES, is_official
 from puzzle_helpers.puzzle.puzzle import Puzzle
-from puzzle_helpers.puzzle.records import clean_name
+from puzzle_helpers.puzzle.records import clean_name, parse_json
+from puzzle_helpers.storage import replace_all, scratch
 
 MIN_TRAIN, MIN_TEST = 160, 40
+_TABLES = ("jsonl", "csv", "tsv", "json", "xlsx", "parquet", "jsonl.gz", "csv.gz", "tsv.gz")
 
 
-def read_folder(folder: Path, layer: int, encoder: str) -> Puzzle:
+def read_folder(folder: Path, layer: int, encoder: str, model: Path | None = None) -> Puzzle:
+    """`model` is a checkpoint to read in place of the folder's own."""
     if not folder.is_dir():
         raise PuzzleError(f"{folder}: no such folder")
     features = read_feature_names(folder / "feature_names.json")
-    head = read_head(folder / "model.pt")
-    if head.sizes[-1] != len(features):
-        raise PuzzleError(
-            f"{folder / 'model.pt'}: mismatched shapes: the head has {head.sizes[-1]} outputs, "
-            f"but feature_names.json names {len(features)} features"
-        )
-    train = read_dataset(_split_file(folder, "train"), MIN_TRAIN, features)
-    test = read_dataset(_split_file(folder, "test"), MIN_TEST, features)
+    file = model or _first(folder / "model", ("pt", "safetensors"))
+    head = read_head(file, len(features))
+    train = read_dataset(_first(folder / "data/train", _TABLES), MIN_TRAIN, features)
+    test = read_dataset(_first(folder / "data/test", _TABLES), MIN_TEST, features)
     texts, labels = Splits(train.texts, test.texts), Splits(train.labels, test.labels)
-    kind = "official" if is_official(folder) else "custom"
-    return Puzzle(features, texts, labels, head, layer, encoder, kind)  # type: ignore[arg-type]
+    if model is None and is_official(folder):
+        return Puzzle(features, texts, labels, head, layer, encoder, "official")
+    return Puzzle(features, texts, labels, head, layer, encoder, checkpoint=file)
 
 
-def _split_file(folder: Path, split: str) -> Path:
-    choices = [folder / "data" / f"{split}.{ending}" for ending in ("jsonl", "csv", "tsv")]
-    return next((path for path in choices if path.exists()), choices[0])
+def _first(stem: Path, endings: tuple[str, ...]) -> Path:
+    choices = [stem.with_suffix(f".{ending}") for ending in endings]
+    return next(filter(Path.exists, choices), choices[0])
 
 
 def read_feature_names(path: Path) -> tuple[str, ...]:
-    try:
-        names = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        row = getattr(error, "lineno", 1)
-        raise PuzzleError(f"{path}, row {row}: is truncated or not JSON") from error
+    names = parse_json(decode(read_bytes(path), path), path)
     if not isinstance(names, list) or not all(isinstance(n, str) and n.strip() for n in names):
         raise PuzzleError(f"{path}: expected a JSON list of names")
     if not 0 < len(names) <= MAX_FEATURES:
@@ -55,11 +52,20 @@ def read_feature_names(path: Path) -> tuple[str, ...]:
 
 
 def write_folder(puzzle: Puzzle, folder: Path) -> None:
-    """Write a folder that BlueDot's starter code loads. Callers give a temporary place."""
-    (folder / "data").mkdir(parents=True)
-    torch.save(puzzle.head.state_dict(), folder / "model.pt")
-    (folder / "feature_names.json").write_text(json.dumps(puzzle.features) + "\n")
-    for split, texts, labels in zip(Splits._fields, puzzle.texts, puzzle.labels, strict=True):
-        with (folder / "data" / f"{split}.jsonl").open("w") as file:
-            for text, row in zip(texts, labels.tolist(), strict=True):
-                file.write(json.dumps({"text": text, "labels": row}) + "\n")
+    """Write a folder that BlueDot's starter code loads. It may replace only a whole puzzle."""
+    if is_official(folder):
+        raise PuzzleError(f"{folder}: holds the official puzzle; choose another folder")
+    taken = [name for name in FILES if (folder / name).exists()]
+    if taken and not all((folder / name).is_file() for name in FILES):
+        raise PuzzleError(f"{folder}: has a {taken[0]} but is no saved puzzle; choose another")
+    weights = io.BytesIO()  # Given a path, torch hides a full disk behind a RuntimeError.
+    torch.save(puzzle.head.state_dict(), weights)
+    with scratch(folder) as stage:
+        (stage / "data").mkdir()
+        (stage / "model.pt").write_bytes(weights.getvalue())
+        (stage / "feature_names.json").write_text(json.dumps(puzzle.features) + "\n")
+        for split, texts, labels in zip(Splits._fields, puzzle.texts, puzzle.labels, strict=True):
+            with (stage / "data" / f"{split}.jsonl").open("w") as file:
+                for text, row in zip(texts, labels.tolist(), strict=True):
+                    file.write(json.dumps({"text": text, "labels": row}) + "\n")
+        replace_all({stage / name: folder / name for name in FILES}, stage)

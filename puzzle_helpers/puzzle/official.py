@@ -1,7 +1,6 @@
 """The official puzzle's files: recognising them, and downloading them once."""
 
 import hashlib
-import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from threading import Thread
 
 from puzzle_helpers.cache import cache_folder
 from puzzle_helpers.errors import PuzzleError
+from puzzle_helpers.storage import write_bytes
 
 REPOSITORY = "https://github.com/SamDower/bluedot-tais-puzzle"
 COMMIT = "05d7afcedbb7c2486ad4d87ffa3855cbfcd94806"
@@ -19,6 +19,7 @@ HASHES = {
     "data/train.jsonl": "eeda858f7f73a1a8dea6661d5dd225f811717aa3cc5d660267ec2b60da767cce",
     "data/test.jsonl": "4e92dac8ef0658e0cb1be51486a2ce6c647ae2246f712560402f1e8480d6f046",
 }
+FILES = tuple(HASHES)  # those of any saved puzzle
 PATIENCE = 5  # seconds of silence after which a server counts as unreachable
 
 
@@ -27,13 +28,14 @@ class Unreachable(PuzzleError):
 
 
 def is_official(folder: Path) -> bool:
-    def matches(name: str) -> bool:
-        content = (folder / name).read_bytes()
-        if name != "model.pt":  # Git on Windows rewrites line ends.
-            content = content.replace(b"\r\n", b"\n")
-        return hashlib.sha256(content).hexdigest() == HASHES[name]
+    return all(_is_intact(folder, name) for name in HASHES)
 
-    return all((folder / name).is_file() and matches(name) for name in HASHES)
+
+def _is_intact(folder: Path, name: str) -> bool:
+    content = (folder / name).read_bytes() if (folder / name).is_file() else b""
+    if name != "model.pt":  # Git on Windows rewrites line ends.
+        content = content.replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest() == HASHES[name]
 
 
 def _answers(url: str) -> bool:
@@ -56,26 +58,26 @@ def fetch_official() -> Path:
     folder = cache_folder("official")
     if is_official(folder):
         return folder
-    import pooch
     import requests
+    from requests.adapters import HTTPAdapter, Retry
 
     base = (os.environ.get("PUZZLE_HELPERS_URL") or URL).rstrip("/") + "/"
     if not base.startswith(("http://", "https://")):
         raise PuzzleError(f"PUZZLE_HELPERS_URL must start with http:// or https://, not {base!r}")
-    if not _answers(base + next(iter(HASHES))):
+    if not _answers(base + FILES[0]):
         raise Unreachable(f"{base}: no answer within {PATIENCE} seconds")
-    pooch.get_logger().setLevel(logging.WARNING)
-    files = pooch.create(path=folder, base_url=base, registry=HASHES)
-    for name in HASHES:
-        try:
-            files.fetch(name, downloader=pooch.HTTPDownloader(timeout=PATIENCE))
-        except requests.RequestException as error:
-            cause = type(error).__name__
-            if error.response is not None:
-                cause = f"HTTP {error.response.status_code}"
-            raise Unreachable(f"{base}{name}: {cause}") from error
-        except ValueError as error:
-            raise PuzzleError(
-                f"{base}{name}: wrong hash: this is not the official file, and it was not kept"
-            ) from error
+    busy = Retry(3, connect=0, read=0, status_forcelist=(429, 500, 502, 503, 504),
+                 backoff_factor=0.5, respect_retry_after_header=False)  # fmt: skip
+    with requests.Session() as session:
+        session.adapters["http://"] = session.adapters["https://"] = HTTPAdapter(max_retries=busy)
+        for name in (name for name in HASHES if not _is_intact(folder, name)):
+            try:
+                reply = session.get(base + name, timeout=PATIENCE)
+            except requests.RequestException as error:
+                raise Unreachable(f"{base}{name}: {type(error).__name__}") from error
+            if not reply.ok:
+                raise Unreachable(f"{base}{name}: HTTP {reply.status_code}")
+            if hashlib.sha256(reply.content).hexdigest() != HASHES[name]:
+                raise PuzzleError(f"{base}{name}: wrong hash: not the official file, so not kept")
+            write_bytes(folder / name, reply.content)
     return folder

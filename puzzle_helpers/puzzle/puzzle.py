@@ -1,13 +1,15 @@
 """A puzzle: labelled sentences, a head, and the layer in question."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
-from puzzle_helpers.arrays import Array, Splits
-from puzzle_helpers.errors import PuzzleError, PuzzleWarning
+import numpy as np
+
+from puzzle_helpers.arrays import Array, Splits, some_rows
+from puzzle_helpers.errors import MODULE_ROUTE, PuzzleError, warn
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, encode, full_name
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.records import clean_name
@@ -26,6 +28,7 @@ class Puzzle:
     layer: int = DEFAULT_LAYER
     encoder: str = DEFAULT_ENCODER
     kind: Literal["official", "practice", "custom"] = "custom"
+    checkpoint: Path | None = None  # the head's file, if we had to assume its ReLUs
 
     def __post_init__(self) -> None:
         self.head.check_layer(self.layer)
@@ -42,19 +45,42 @@ class Puzzle:
     @cached_property
     def embeddings(self) -> Splits:
         self.embed(self.texts.train[:1])  # A wrong encoder fails here, before the long wait.
-        return self.texts.map(self.embed)
+        embeddings = self.texts.map(self.embed)
+        if self.checkpoint:
+            self._doubt_head(embeddings)
+        return embeddings
 
-    def embed(self, texts: Array | list[str]) -> Array:
-        """Embeddings of any sentences, ready for this puzzle's head."""
+    def _doubt_head(self, embeddings: Splits) -> None:
+        """Warn if a ridge probe on the embedding clearly beats the head: we may have misread it."""
+        rows = some_rows(len(embeddings.train), 5000)
+        train, labels = embeddings.train[rows], self.labels.train[rows].astype(np.float32)
+        x = train - train.mean(0)
+        ridge = 1e-6 + 0.1 * (x**2).sum(0).mean()
+        weights = np.linalg.solve(x.T @ x + ridge * np.eye(x.shape[1]), x.T @ labels)
+        guess = (embeddings.test - train.mean(0)) @ weights + labels.mean(0) > 0.5
+        probe = guess == self.labels.test
+        head = (self.head.logits(embeddings.test) > 0) == self.labels.test
+        lead = probe.astype(float) - head
+        sure = lead.mean(0) - 2 * lead.std(0) / np.sqrt(len(lead))
+        if sure[worst := sure.argmax()] > 0.05:
+            warn(
+                f"{self.checkpoint}: scores {head[:, worst].mean():.3f} on "
+                f"{self.features[worst]!r}, where a linear probe on the embedding scores "
+                f"{probe[:, worst].mean():.3f}. It may be misread, undertrained or made for "
+                f"another encoder. {MODULE_ROUTE}"
+            )
+
+    def embed(self, texts: Array | list[str] | str) -> Array:
+        """Embeddings of any sentences, a row each, ready for this puzzle's head."""
+        texts = [texts] if isinstance(texts, str) else texts
         embeddings, truncated = encode(texts, self.encoder)
         if embeddings.shape[1] != self.head.sizes[0]:
             raise PuzzleError(
-                f"model.pt: mismatched shapes: the head takes {self.head.sizes[0]} inputs, but "
+                f"mismatched shapes: the head takes {self.head.sizes[0]} inputs, but "
                 f"the encoder {self.encoder!r} gives {embeddings.shape[1]}; name the right encoder"
             )
         if truncated and len(texts) > 1:
-            message = f"{truncated} of {len(texts)} texts are truncated by the encoder"
-            warnings.warn(message, PuzzleWarning, stacklevel=2)
+            warn(f"{truncated} of {len(texts)} texts are truncated by the encoder")
         return embeddings
 
     def activations(self, layer: int | None = None, relu: bool = True) -> Splits:
@@ -87,7 +113,15 @@ class Puzzle:
 
     def with_head(self, head: Head) -> "Puzzle":
         """The same sentences and embeddings under another head."""
+        if not isinstance(head, Head):
+            raise PuzzleError(f"with_head takes a Head, not {type(head).__name__}. {MODULE_ROUTE}")
         head.check_layer(self.layer)
         other = copy.copy(self)
-        other.head, other.kind = head, "custom"
+        other.head, other.kind, other.checkpoint = head, "custom", None
         return other
+
+    def save(self, folder: str | Path) -> None:
+        """Write a puzzle folder, or replace one. Other files in it stay."""
+        from puzzle_helpers.puzzle.folder import write_folder  # It imports this module.
+
+        write_folder(self, Path(folder).expanduser())

@@ -1,23 +1,21 @@
-"""JSON Lines, CSV and TSV as numbered records. What the values mean is for `dataset`."""
+"""Tables and JSON as numbered records. What the values mean is for `dataset`."""
 
 import csv
 import io
 import json
+import re
 import unicodedata
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.puzzle.files import MAX_BYTES, MAX_ROWS, read_text
+from puzzle_helpers.puzzle.files import MAX_BYTES, MAX_LINES, MAX_ROWS, decode, read_bytes
 
-# A row's number in its file, and its values by key or column name.
-Record = tuple[int, dict[str, Any]]
-
-TEXT_KEYS = ("text", "sentence")
 AGAIN = " (again)"  # ends the name of a column that repeats an earlier one's
 _HEADER_WITHIN = 50
+_is_label = re.compile(r"(?i)\s*([01]([.,]\S*)?|true|false|yes|no|\[.*\])\s*").fullmatch
 
 
 def clean_name(name: str) -> str:
@@ -25,89 +23,95 @@ def clean_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).lower().split())
 
 
-def read_records(path: Path) -> list[Record]:
-    text = read_text(path)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] == "{"
-    records = list(islice((_json_lines if is_json else _table)(text, path), MAX_ROWS + 1))
-    if len(records) > MAX_ROWS:
-        raise PuzzleError(f"{path}, row {records[-1][0]}: over the limit of {MAX_ROWS:,} rows")
+def read_records(path: Path, text_keys: Collection[str]) -> dict[int, dict[str, Any]]:
+    """Each row's values, by its number. The text column's likely names help to find a header."""
+    records: dict[int, dict[str, Any]] = {}
+    for row, values in _rows(path, text_keys):
+        if not isinstance(values, dict):
+            raise PuzzleError(f"{path}, row {row}: expected a JSON object")
+        if len(records) == MAX_ROWS:
+            raise PuzzleError(f"{path}, row {row}: over the limit of {MAX_ROWS:,} rows")
+        records[row] = {clean_name(key): value for key, value in values.items()}
     return records
 
 
-def _json_lines(text: str, path: Path) -> Iterator[Record]:
-    for row, line in enumerate(io.StringIO(text), 1):
-        if not line.strip():
-            continue
-        try:
-            value = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise PuzzleError(
-                f"{path}, row {row}: is truncated or not JSON; expected one object on each line"
-            ) from error
-        if not isinstance(value, dict):
-            raise PuzzleError(f"{path}, row {row}: expected one JSON object on each line")
-        yield row, {clean_name(key): item for key, item in value.items()}
+def _rows(path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
+    raw = read_bytes(path)
+    try:
+        if raw.startswith(b"PAR1") and b"\0" in raw:
+            from pyarrow.parquet import ParquetFile
+
+            batches = ParquetFile(io.BytesIO(raw)).iter_batches(1000)
+            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+            return
+        if raw.startswith(b"PK\3\4"):
+            from pandas import read_excel
+
+            sheet = read_excel(io.BytesIO(raw), header=None, na_filter=False, nrows=2 * MAX_ROWS)
+            raw = sheet.to_csv(header=False, index=False).encode("utf-8-sig")
+    except Exception as error:  # Each library has a dozen types for a damaged file.
+        raise PuzzleError(f"{path}: is truncated, or neither .xlsx nor Parquet") from error
+    text = decode(raw, path)
+    if max(text.count("\n"), text.count("},")) > MAX_LINES:  # Too many even to split up.
+        raise PuzzleError(f"{path}: over the limit of {MAX_ROWS:,} rows or {MAX_LINES:,} lines")
+    if re.match(r"\s*\[\s*\{", text):
+        yield from enumerate(parse_json(text, path), 1)
+    elif path.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(r"\s*\{", text):
+        lines = enumerate(text.split("\n"), 1)
+        yield from ((row, parse_json(line, path, row)) for row, line in lines if line.strip())
+    else:
+        yield from _table(io.StringIO(text).readlines(), path, text_keys)
 
 
-def _table(text: str, path: Path) -> Iterator[Record]:
+def parse_json(text: str, path: Path, first_row: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        row = first_row + getattr(error, "lineno", 1) - 1
+        raise PuzzleError(f"{path}, row {row}: is truncated or not JSON") from error
+
+
+def _table(lines: list[str], path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text).readlines()
-    start, delimiter, names = _find_header(lines, path)
+    start, delimiter, names = _find_header(lines, path, text_keys)
     header = [name + AGAIN if name and name in names[:n] else name for n, name in enumerate(names)]
-    for row, cells in _rows(lines[start:], delimiter, start, path):
-        if not "".join(cells).strip():
-            continue
-        if "".join(cells[len(header) :]).strip():
-            raise PuzzleError(
-                f"{path}, row {row}: has {len(cells)} values for {len(header)} columns; "
-                f"put quotes round a text that holds {delimiter!r}"
-            )
-        cells += [None] * (len(header) - len(cells))
-        yield row, {name: cell for name, cell in zip(header, cells, strict=False) if name}
-
-
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
-    """Skip any title: the header is the widest line with a text column and another column."""
-    found = []
-    for row, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        for delimiter in sorted(",;\t|", key=line.count, reverse=True):
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [clean_name(cell) for cell in cells]
-            if set(names) & set(TEXT_KEYS) and sum(map(bool, names)) > 1:
-                found.append((row, delimiter, names))
-    if found:
-        return max(found, key=lambda header: len(header[2]))
-    raise PuzzleError(
-        f"{path}: no header in rows 1 to {_HEADER_WITHIN}; "
-        "expected a column named 'text' and a column for each feature"
-    )
-
-
-def _rows(
-    lines: list[str], delimiter: str, start: int, path: Path
-) -> Iterator[tuple[int, list[Any]]]:
-    """Each row's cells. Many programs write TSV unquoted, so there a quote may be plain text."""
-    quoted = delimiter != "\t" or not all(
-        line.count("\t") == lines[0].count("\t") for line in lines if line.strip()
-    )
-    reader = (
-        csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-        if quoted
-        else ([_unquote(cell) for cell in line.rstrip("\n").split("\t")] for line in lines)
-    )
+    body = lines[start:]
+    if delimiter == "\t" and len({line.count("\t") for line in body if line.strip()}) == 1:
+        body = ["\t".join(map(_quote, line.rstrip("\n").split("\t"))) for line in body]
+    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
     row = start + 1
     try:
         for cells in reader:
-            yield row, cells
-            row = start + 1 + getattr(reader, "line_num", row - start)
+            if "".join(cells[len(header) :]).strip():
+                raise PuzzleError(
+                    f"{path}, row {row}: has {len(cells)} values for {len(header)} columns; "
+                    f"put quotes round a text that holds {delimiter!r}"
+                )
+            if "".join(cells).strip():
+                padded = [*cells, *[None] * len(header)]
+                yield row, {name: cell for name, cell in zip(header, padded, strict=False) if name}
+            row = start + 1 + reader.line_num
     except csv.Error as error:
-        raise PuzzleError(
-            f"{path}, row {row}: is truncated or has a stray quote ({error})"
-        ) from error
+        raise PuzzleError(f"{path}, row {row}: is truncated or has a stray quote") from error
 
 
-def _unquote(cell: str) -> str:
-    inner = cell[1:-1]
-    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inner.replace('""', ""):
-        return inner.replace('""', '"')
-    return cell
+def _find_header(lines: list[str], path: Path, keys: Collection[str]) -> tuple[int, str, list[str]]:
+    """Skip any title. The header is a row of names under which rows with labels fit."""
+    top, found = [line[:100_000] for line in lines[: 4 * _HEADER_WITHIN]], []
+    for start, delimiter in product(range(_HEADER_WITHIN), ",;\t|"):
+        reader = csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True)
+        names, end = [clean_name(cell) for cell in next(reader, [])], start + reader.line_num
+        known, named = any(key in names for key in keys), sum(map(bool, names))
+        if named > 1 and (known or not any(map(_is_label, names))):
+            below = list(islice((cells for cells in reader if any(cells)), 20))
+            fitting = sum(any(map(_is_label, c)) and not any(c[len(names) :]) for c in below)
+            merit = 2 * fitting > len(below), known * named, 2 * named > len(names), -start, named
+            found.append((merit, (end, delimiter, names)))
+    if not found:
+        raise PuzzleError(f"{path}: no header of column names in rows 1 to {_HEADER_WITHIN}")
+    return max(found)[1]
+
+
+def _quote(cell: str) -> str:
+    """Many programs write TSV unquoted, so there a quote is plain text unless it is well formed."""
+    return cell if re.fullmatch(r'"([^"]++|"")*+"', cell) else '"' + cell.replace('"', '""') + '"'

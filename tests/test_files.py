@@ -1,0 +1,305 @@
+import csv
+import errno
+import gzip
+import io
+import json
+import os
+import unicodedata
+
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from puzzle_helpers import Head, Puzzle, PuzzleError, PuzzleWarning, load_puzzle, storage
+from puzzle_helpers.cli import main
+from puzzle_helpers.making.sentences import FEATURES, practice_sentences
+from puzzle_helpers.puzzle import dataset, files, records
+from puzzle_helpers.puzzle.dataset import read_dataset
+
+TEXTS = [f'Crème, "brûlée"; 東京 №{n}' for n in range(12)]
+LABELS = [[n % 2, n // 6] for n in range(12)]
+
+
+def table(delimiter=",", header=("text", "café", "big"), words=(0, 1), texts=TEXTS, extra=()):
+    buffer = io.StringIO()
+    rows = [[t, words[a], words[b], *extra] for t, (a, b) in zip(texts, LABELS, strict=True)]
+    csv.writer(buffer, delimiter=delimiter, lineterminator="\n").writerows([header, *rows])
+    return buffer.getvalue()
+
+
+def lines(make):
+    return "".join(json.dumps(make(t, *row)) + "\n" for t, row in zip(TEXTS, LABELS, strict=True))
+
+
+def frame(save_as):
+    buffer = io.BytesIO()
+    getattr(pd.read_csv(io.StringIO(table())), save_as)(buffer, index=False)
+    return buffer.getvalue()
+
+
+def names(a, b):
+    return ["café"] * a + ["Big"] * b
+
+
+FLAT = lines(lambda text, a, b: {"text": text, "café": a, "big": b})
+FORMS = {
+    "clean.csv": table(),
+    "bom.csv": table().encode("utf-8-sig"),
+    "utf-16.csv": table().encode("utf-16"),
+    "utf-16 without a mark.tsv": table("\t").encode("utf-16-be"),
+    "crlf.csv": table().replace("\n", "\r\n"),
+    "blank rows.csv": table().replace("\n", "\n\n,,\n"),
+    "extra columns.csv": table(header=("text", "café", "big", "id", "note"), extra=(7, "hm")),
+    "semicolons.csv": table(";", words=("0,0", "1,0")),
+    "title.csv": "My data, 2026\n\n" + table(),
+    "title like a header.csv": "Text, with two labels\n" + table(),
+    "notes twice.csv": table(header=("text", "café", "big", "note", "note"), extra=("a", "b")),
+    "case.csv": table(header=(" TEXT", "CAFÉ ", "Big")),
+    "decomposed.csv": unicodedata.normalize("NFD", table()),
+    "floats.csv": table(words=("0.0", "1.0")),
+    "exponents.csv": table(words=("0.000000e+00", "1.0E+00")),
+    "a stray nul.csv": "My data\0\n" + table(),
+    "booleans.csv": table(words=("FALSE", "True")),
+    "yes no.tsv": table("\t", words=("no", "Yes")),
+    "unquoted.tsv": "text\tcafé\tbig\n"
+    + "".join(f"{t}\t{a}\t{b}\n" for t, (a, b) in zip(TEXTS, LABELS, strict=True)),
+    "flat.jsonl": FLAT,
+    "windows.jsonl": FLAT.replace("\n", "\r\n\r\n").encode("utf-16"),
+    "nested.jsonl": lines(lambda t, a, b: {"Text": t, "x": 1, "Labels": {"café": a > 0, "big": b}}),
+    "table.xlsx": frame("to_excel"),
+    "table.parquet": frame("to_parquet"),
+    "table.csv.gz": gzip.compress(table().encode()),
+    "array.json": json.dumps([json.loads(line) for line in FLAT.splitlines()], indent=2),
+    "any name.csv": table(header=("comment", "café", "big", "id"), extra=("a7",)),
+    "any name under a title.csv": "Exported,2026,,\n" + table(header=("comment", "café", "big")),
+    "any name nested.jsonl": lines(lambda t, a, b: {"body": t, "labels": {"café": a, "big": b}}),
+    "a break in the header.csv": table(header=("text", "café", "big", "my\nnote"), extra=("a",)),
+    "a constant.csv": table(header=("text", "café", "big", "batch", "sex"), extra=(1, "F")),
+    "names.jsonl": lines(lambda t, a, b: {"text": t, "labels": names(a, b)}),
+    "names in a cell.jsonl": lines(lambda t, a, b: {"body": t, "label": str(names(a, b))}),
+}
+
+
+def save(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_reads_as_the_clean_file(tmp_path, name):
+    features, texts, labels, _ = read_dataset(save(tmp_path / name, FORMS[name]), least=10)
+    assert (features, list(texts), labels.tolist()) == (("café", "big"), TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("name", ["text", "comment"])
+def test_a_sentence_may_look_like_a_header(tmp_path, name):
+    texts = ["Call, text, or email us", '"Now", she said', *TEXTS[2:]]
+    content = f"{name}\tbig\n" + "".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts))
+    assert list(read_dataset(save(tmp_path / "a.tsv", content), least=10).texts) == texts
+
+
+def test_windows_1252_is_read_and_other_code_pages_are_refused(tmp_path):
+    texts = [f"Order {n} of café crème isn’t here" for n in range(12)]
+    with pytest.warns(PuzzleWarning, match="Windows-1252"):
+        read = read_dataset(save(tmp_path / "a.csv", table(texts=texts).encode("cp1252")), 10)
+    assert list(read.texts) == texts
+    japanese = table(header=("text", "a", "b"), texts=["注文は遅れています。"] * 12).encode("sjis")
+    with pytest.raises(PuzzleError, match="row 2: is truncated or not UTF-8"):
+        read_dataset(save(tmp_path / "a.csv", japanese), 10)
+
+
+def test_the_summary_says_what_was_left_out_and_flags_choose_columns(tmp_path):
+    header = ("body", "café", "big", "title", "kind", "batch")
+    path = save(tmp_path / "a.csv", table(header=header, extra=("A rather long title", "ham", 1)))
+    with pytest.raises(PuzzleError, match="could be 'body' or 'title'.*--text"):
+        read_dataset(path, 10)
+    assert read_dataset(path, 10, text="Body").summary == (
+        "12 rows; text 'body'; features café, big; left out 'title' (row 2 has 'A rather long "
+        "title', not yes/no), 'kind' (row 2 has 'ham', not yes/no), 'batch' (only one class)"
+    )
+    assert read_dataset(path, 10, ["big"], "body").labels.tolist() == [[b] for _, b in LABELS]
+    for features, message in [(["spam"], "no column 'spam'"), (["batch"], "only one class")]:
+        with pytest.raises(PuzzleError, match=message):
+            read_dataset(path, 10, features, "body")
+
+
+def test_two_text_columns_are_both_named(tmp_path):
+    path = save(tmp_path / "a.csv", table(header=("text", "café", "big", "sentence"), extra=["x"]))
+    with pytest.warns(PuzzleWarning, match="both 'text' and 'sentence'"):
+        assert list(read_dataset(path, 10).texts) == TEXTS
+
+
+@pytest.mark.parametrize("key", ["label", "labels"])
+def test_a_list_of_labels_is_named_by_position(tmp_path, key):
+    path = save(tmp_path / "a.jsonl", lines(lambda t, a, b: {"text": t, key: f"[{a} {b}]"}))
+    assert read_dataset(path, 10).features == ("feature_0", "feature_1")
+    named = read_dataset(path, 10, ["text", "b"])
+    assert (list(named.texts), named.labels.tolist()) == (TEXTS, LABELS)
+
+
+FAULTS = {
+    "row 3: the text is empty": table(texts=["a", " ", *TEXTS[2:]]),
+    "row 14: label '' for 'big'": table() + "short,1\n",
+    "row 14: label 'maybe' for 'big'": table() + "typo,1,maybe\n",
+    "row 14: has 4 values for 3 columns": table() + "one, two,1,0\n",
+    "row 14: is truncated or has a stray quote": table() + '"cut off',
+    "row 12: is truncated or not JSON": FLAT[:-9],
+    "'café' .only one class": table(words=(1, 1)),
+    "'café' .row 2 is blank": table(words=("", 1)),
+    "'café' .row 2 has '-1'": table(words=(-1, 1)),
+    "no header of column names": "".join(table().splitlines(True)[1:]),
+    "neither .xlsx nor Parquet": frame("to_parquet")[:-30],
+    "Git LFS": "version https://git-lfs.github.com/spec/v1\n",
+    "too few rows: found 4, need at least 10": "".join(table().splitlines(True)[:5]),
+    "too few rows: found 0": "text,a\n",
+    "no header": "",
+    "two columns are named 'big'": table(header=("text", "big", "BIG")),
+    "row 1: wrong label count: found 1, expected 2": '{"text": "a", "labels": [1]}\n'
+    + lines(lambda text, a, b: {"text": text, "labels": [a, b]}),
+    "row 2: label '-1'": "text,labels\n" + "a,[-1 1]\n" * 10,
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_names_the_file_the_row_and_the_cause(tmp_path, message):
+    with pytest.raises(PuzzleError, match=f"data.txt.*{message}"):
+        read_dataset(save(tmp_path / "data.txt", FAULTS[message]), least=10)
+
+
+def test_limits(tmp_path, monkeypatch):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1)
+    with pytest.raises(PuzzleError, match="over the limit"):
+        read_dataset(tmp_path / "huge.csv", least=1)
+    monkeypatch.setattr(files, "MAX_BYTES", 5000)
+    with pytest.raises(PuzzleError, match="over the limit of 5,000 bytes"):
+        read_dataset(save(tmp_path / "bomb.csv.gz", gzip.compress(b"a" * 9000)), least=1)
+    monkeypatch.setattr(dataset, "MAX_TEXT", 5)
+    with pytest.raises(PuzzleError, match="row 2: the text is over the limit of 5 characters"):
+        read_dataset(save(tmp_path / "wordy.csv", table()), least=1)
+    monkeypatch.setattr(records, "MAX_LINES", 20)
+    with pytest.raises(PuzzleError, match="or 20 lines"):
+        read_dataset(save(tmp_path / "longer.csv", table() * 2), least=1)
+    monkeypatch.setattr(records, "MAX_ROWS", 11)
+    with pytest.raises(PuzzleError, match="row 13: over the limit of 11 rows"):
+        read_dataset(save(tmp_path / "long.csv", table()), least=1)
+
+
+sentences = st.text(st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from('",;\t\n'))
+sentences = sentences.map(lambda text: unicodedata.normalize("NFC", text).strip()).filter(bool)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+
+
+@seeded
+@given(
+    st.lists(sentences, min_size=12, max_size=12),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from([(0, 1), ("no", "YES"), (False, True), (0.0, 1.0)]),
+)
+def test_any_table_round_trips(tmp_path_factory, texts, delimiter, encoding, words):
+    content = table(delimiter, words=words, texts=texts).encode(encoding)
+    dataset = read_dataset(save(tmp_path_factory.getbasetemp() / "any.csv", content), least=10)
+    assert (list(dataset.texts), dataset.labels.tolist()) == (texts, LABELS)
+
+
+@seeded
+@given(st.sampled_from([table(), table("\t"), FLAT]), st.integers(0, 500), st.binary(max_size=9))
+@pytest.mark.filterwarnings("ignore::puzzle_helpers.PuzzleWarning")
+def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, clean, place, junk):
+    content = clean.encode()[:place] + junk + clean.encode()[place + 3 :]
+    try:
+        dataset = read_dataset(save(tmp_path_factory.getbasetemp() / "bad.txt", content), least=10)
+    except PuzzleError as error:
+        assert "bad.txt" in str(error)
+    else:
+        assert dataset.labels.shape == (len(dataset.texts), len(dataset.features))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Puzzle(FEATURES, *practice_sentences(0, 256, 64), Head()).save(tmp_path / "my puzzle")
+    return tmp_path / "my puzzle"
+
+
+def test_a_folder_round_trips(folder):
+    puzzle, (texts, labels) = load_puzzle(folder), practice_sentences(0, 256, 64)
+    assert (puzzle.kind, puzzle.features) == ("custom", FEATURES)
+    assert (puzzle.texts.test == texts.test).all() and (puzzle.labels.train == labels.train).all()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_saving_again_replaces_the_puzzle_and_nothing_else(folder):
+    (folder / "data/notes.txt").write_text("mine")
+    load_puzzle(folder).with_head(Head([384, 9, 9, 9, 8])).save(str(folder))
+    assert load_puzzle(folder).head.sizes[1] == 9
+    assert (folder / "data/notes.txt").read_text() == "mine"
+
+
+def test_saving_refuses_the_official_files_and_a_strangers_model(folder, monkeypatch):
+    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
+    with monkeypatch.context() as patch, pytest.raises(PuzzleError, match="official puzzle"):
+        patch.setattr("puzzle_helpers.puzzle.folder.is_official", lambda folder: True)
+        puzzle.save(folder)
+    assert contents(folder) == before
+    (folder / "feature_names.json").unlink()
+    with pytest.raises(PuzzleError, match="has a model.pt but is no saved puzzle"):
+        puzzle.save(folder)
+
+
+def test_a_full_disk_names_the_folder_and_changes_nothing(folder, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
+    monkeypatch.setattr("pathlib.Path.write_text", full)
+    with pytest.raises(OSError, match="No space left") as caught:
+        puzzle.save(folder)
+    assert caught.value.filename == str(folder) and contents(folder) == before
+
+
+def test_only_the_leftovers_of_dead_runs_are_cleared(tmp_path):
+    dead, midway = tmp_path / ".partial-dead0000/a", tmp_path / ".partial-dead0001/previous-0"
+    with storage.scratch(tmp_path) as live:
+        for path in (dead, midway, live / "a"):
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+        storage.write_bytes(tmp_path / "file", b"")
+        assert (live / "a").exists() and midway.exists() and not dead.parent.exists()
+
+
+def test_another_checkpoint_on_the_same_data(folder, tmp_path, monkeypatch, capsys):
+    torch.save(Head([384, 9, 9, 9, 8]).state_dict(), other := tmp_path / "other.pt")
+    monkeypatch.setattr("puzzle_helpers.puzzle.folder.is_official", lambda folder: True)
+    for source in (folder, "practice"):
+        puzzle = load_puzzle(source, model=other)
+        assert (puzzle.kind, puzzle.head.sizes[1]) == ("custom", 9)
+    assert main(["solve", str(folder), "--model", str(other), "--layer", "3"]) == 1
+    assert "hidden layers 0 to 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["model.pt", "feature_names.json", "data/test.jsonl"])
+def test_a_truncated_file_gets_one_line_and_a_failure(folder, capsys, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-30])
+    assert main(["solve", str(folder)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert name in line and "truncated" in line
+
+
+def test_an_encoders_name_is_completed_or_refused(folder):
+    assert load_puzzle(folder, encoder="all-MiniLM-L6-v2").encoder == load_puzzle(folder).encoder
+    with pytest.raises(PuzzleError, match="name is empty"):
+        load_puzzle(folder, encoder="")
+
+
+def test_a_layer_or_feature_count_that_does_not_fit(folder):
+    with pytest.raises(PuzzleError, match="hidden layers 0 to 3"):
+        load_puzzle(folder, layer=4)
+    (folder / "feature_names.json").write_text('["a", "b"]')
+    with pytest.raises(PuzzleError, match="8 outputs, but feature_names.json names 2"):
+        load_puzzle(folder)
