@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
@@ -121,15 +122,45 @@ def test_an_interruption_names_its_place_and_changes_nothing(checkout, tmp_path_
     assert process.returncode == 130 and snapshot() == before
 
 
+def test_a_killed_report_leaves_no_worker_and_the_next_clears_up(checkout, tmp_path_factory):
+    started = tmp_path_factory.mktemp("signal") / "started"
+    worker = f"import subprocess; subprocess.run(['sh', '-c', 'touch {started}; sleep 600'])"
+    write_notebook(3, worker)
+    command = [Path(sys.executable).with_name("puzzle-helpers"), *checkout, "--out", "out"]
+    with subprocess.Popen(command) as process:
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.1)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    _, left = psutil.wait_procs(family, timeout=20)
+    assert len(family) > 3 and all(each.status() == psutil.STATUS_ZOMBIE for each in left)
+    assert list(Path("out").glob(".partial-*"))
+    write_notebook(3)
+    assert main([*checkout, "--out", "out"]) == 0 and not list(Path("out").glob(".partial-*"))
+
+
+def test_odd_surroundings_late_output_and_progress(checkout, capsys):
+    Path("bottleneck").mkdir()
+    late = "import time; get_ipython().kernel.iopub_thread.schedule(lambda: time.sleep(5))"
+    progress = "import sys; print('noise\\n… half way', file=sys.stderr)"
+    write_notebook(2, "import pandas", late, progress)
+    assert main([*checkout, "--out", "a{b}"]) == 0 and Path("a{b}/html/index.html").exists()
+    assert "\n  task2_pca: half way\n" in (said := capsys.readouterr().err) and "noise" not in said
+
+
 def test_a_rerun_keeps_a_readers_files_and_drops_its_own_stale_ones(checkout, capsys):
     assert main([*checkout, "--out", "out"]) == 0
-    mine = [Path("out", part, "mine") for part in ("notebooks", "figures", "html", "models")]
-    stale = [Path("out/models/spiral/model.pt"), Path("out/figures/task2_gone.png")]
+    places = ("notebooks", "figures", "models/warp", "html", "html/figures", "html/assets")
+    mine = [*(Path("out", place, "mine") for place in places), Path("out/figures/task1_mine.png")]
+    stale = [Path("out/models", name, "model.pt") for name in ("warp", "spiral", "shares")]
+    stale += [Path("out/figures/task1_dots.png"), Path("out/html/figures/task1_dots.png")]
     for path in mine + stale:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
+    write_notebook(1)
     assert main([*checkout, "--out", "out"]) == 0
     assert all(path.exists() for path in mine) and not any(path.exists() for path in stale)
+    assert not Path("out/models/spiral").exists()
     Path("a puzzle").rename("out/models/spiral")
     assert main(["report", "--puzzle", "out/models/spiral", "--out", "out"]) == 1
     assert "this report's own models" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from nbformat import NotebookNode
 
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.loading import PRACTICE, find_puzzle, load_puzzle
+from puzzle_helpers.puzzle.official import FILES
 from puzzle_helpers.report import notebooks as nb
 from puzzle_helpers.report.execute import execute
 from puzzle_helpers.report.headlines import with_table
@@ -20,8 +22,7 @@ from puzzle_helpers.report.site import write_site
 from puzzle_helpers.storage import replace_all, scratch
 
 _PARTS = ("notebooks", "figures", "html", "models")
-# What an earlier report may have written and this one may not. All else in those folders stays.
-_PERISHABLE = ("figures/task[123]_*.png", "models/warp", "models/spiral")
+_MODELS = ("warp", "spiral", "grown", "evolved", "shares")  # all that a report may save
 
 
 def build_report(
@@ -80,6 +81,10 @@ def build_report(
                     (stage / readme).write_text(text, "utf-8")
                     moves[stage / readme] = readme
             replace_all(moves, stage)
+            for name in _MODELS:
+                for emptied in (root / "models" / name / "data", root / "models" / name):
+                    with suppress(OSError):
+                        emptied.rmdir()
     return root / "html" / "index.html"
 
 
@@ -117,15 +122,22 @@ def _write(executed: Mapping[str, NotebookNode], results: dict[str, Any], stage:
 
 
 def _moves(stage: Path, root: Path, in_place: bool) -> dict[Path, Path]:
-    """Each new entry with its place, and each outdated one with a place in the stage."""
+    """Each new file with its place, and each outdated one with a place in the stage."""
     homes = {part: root / part for part in _PARTS}
     if in_place:
         homes |= {part: Path(part) for part in ("notebooks", "figures")}
-    moves = {new: homes[part] / new.name for part in _PARTS for new in (stage / part).iterdir()}
-    for part, pattern in (each.split("/") for each in _PERISHABLE):
-        outdated = set(homes[part].glob(pattern)) - set(moves.values())
-        moves |= {old: stage / old.name for old in outdated}
-    return moves
+    moves = {
+        new: home / new.relative_to(stage / part)
+        for part, home in homes.items()
+        for new in filter(Path.is_file, (stage / part).rglob("*"))
+    }
+    earlier = [homes["models"] / model / file for model in _MODELS for file in FILES]
+    for figure in homes["figures"].glob("task[123]_*.png"):
+        # A report's figure has a twin in the site, unless it came with the checkout.
+        if (twin := homes["html"] / "figures" / figure.name).exists() or in_place:
+            earlier += [figure, twin]
+    outdated = set(filter(Path.is_file, earlier)) - set(moves.values())
+    return moves | {old: stage / f"outdated-{number}" for number, old in enumerate(outdated)}
 
 
 def _check_unedited(as_read: Mapping[Path, bytes], executed: Path) -> None:

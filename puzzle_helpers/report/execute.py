@@ -39,6 +39,7 @@ class _Run:
     def __init__(self, name: str, progress: Callable[[str], None]) -> None:
         self.name, self.progress = name, progress
         self.place, self.done = "start-up", False
+        self.unfinished = ""  # the start of a line on stderr
         # With no folders to search, a user's own "python3" kernel cannot take the place of ours.
         self.kernel = _Kernel(
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
@@ -51,12 +52,23 @@ class _Run:
         first_line = cell.source.strip().partition("\n")[0][:60]
         self.place = f"cell {cell_index + 1} (`{first_line}`)"
 
+    def write(self, stderr: str) -> None:
+        """Forward the lines of a cell's stderr that are marked as progress."""
+        *lines, self.unfinished = (self.unfinished + stderr).split("\n")
+        for line in lines:
+            if line.startswith("… "):
+                self.progress(f"  {self.name}: {line[2:]}")
+
+    def flush(self) -> None: ...
+
     def execute(self, notebook: NotebookNode, values: dict[str, Any], folder: Path) -> NotebookNode:
         path = folder / f"{self.name}.ipynb"
         nbformat.write(notebook, path)
+        template = re.sub("[{}]", r"\g<0>\g<0>", str(path))  # papermill formats its paths.
         try:
             papermill.execute_notebook(
-                path, path, values, km=self.kernel, on_cell_start=self.on_cell,
+                template, template, values, km=self.kernel, on_cell_start=self.on_cell,
+                stderr_file=self, iopub_timeout=600,  # A busy machine delays a cell's output.
                 progress_bar=False, request_save_on_cell_execute=False, autosave_cell_every=0,
             )  # fmt: skip
         except papermill.PapermillExecutionError as error:
@@ -95,12 +107,20 @@ def execute(
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     variables = {**os.environ, **threads, **environment}
     pool = ThreadPoolExecutor(len(runs))
+    # If we are killed, this shell's input ends, and it ends the process groups that we told it.
+    script = "for group in $(cat); do kill -s KILL -- -$group; done"
+    guard: Any = subprocess.Popen(
+        ["sh", "-c", script], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
+        start_new_session=True,
+    )  # fmt: skip
     try:
         for run in runs:
             run.kernel.start_kernel(
                 env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-                extra_arguments=["--HistoryManager.enabled=False"],
+                # A folder in the working directory must not pass for a module of its name.
+                extra_arguments=["--HistoryManager.enabled=False", "--ignore-cwd"],
             )  # fmt: skip
+            print(getattr(run.kernel.provisioner, "pgid", None) or "", file=guard.stdin, flush=True)
         # papermill keeps one working folder for all threads, and each puts back what it found.
         with local_file_io_cwd():
             jobs = [pool.submit(run.execute, notebooks[run.name], values[run.name], folder)
@@ -116,6 +136,8 @@ def execute(
             run.progress = lambda line: None
             if not run.done:
                 run.kill()
+        guard.kill()
+        guard.communicate()
         pool.shutdown()
         for run in runs:
             with suppress(Exception):
