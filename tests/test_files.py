@@ -76,6 +76,11 @@ FORMS = {
     "any name under a title.csv": "Exported,2026,,\n" + table(header=("comment", "café", "big")),
     "any name nested.jsonl": lines(lambda t, a, b: {"body": t, "labels": {"café": a, "big": b}}),
     "a break in the header.csv": table(header=("text", "café", "big", "my\nnote"), extra=("a",)),
+    "a column of the word text.csv": table(
+        header=("text", "café", "big", "", "kind"), extra=(7, "text")
+    ),
+    "letters.csv": "Text, with two labels\n" + table(words="ny"),
+    "a title with an open quote.csv": '"Draft\n' + table(header=("text", "café", "big")),
     "a constant.csv": table(header=("text", "café", "big", "batch", "sex"), extra=(1, "F")),
     "names.jsonl": lines(lambda t, a, b: {"text": t, "labels": names(a, b)}),
     "names in a cell.jsonl": lines(lambda t, a, b: {"body": t, "label": str(names(a, b))}),
@@ -149,7 +154,7 @@ FAULTS = {
     "'café' .only one class": table(words=(1, 1)),
     "'café' .row 2 is blank": table(words=("", 1)),
     "'café' .row 2 has '-1'": table(words=(-1, 1)),
-    "no header of column names": "".join(table().splitlines(True)[1:]),
+    "no header in rows": "".join(table().splitlines(True)[1:]),
     "neither .xlsx nor Parquet": frame("to_parquet")[:-30],
     "Git LFS": "version https://git-lfs.github.com/spec/v1\n",
     "too few rows: found 4, need at least 10": "".join(table().splitlines(True)[:5]),

@@ -128,7 +128,7 @@ def _unpack(columns: dict[str, Column], packed: str, keys: list[str], path: Path
 def _longest(columns: dict[str, Column], path: Path) -> str:
     """The column that holds far more text than any other."""
     size = Counter({"text": 0, "sentence": 0})
-    for key in columns.keys() - {"label", "labels"}:
+    for key in sorted(columns.keys() - {"label", "labels"}):
         size[key] = sum(len(cell) for cell in columns[key].values() if isinstance(cell, str))
     (first, most), (second, less) = size.most_common(2)
     if most < 2 * less:

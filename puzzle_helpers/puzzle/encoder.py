@@ -81,7 +81,7 @@ def _load(name: str, state: str) -> Any:
             model = SentenceTransformer(
                 name, revision=revision, device="cpu", local_files_only=local
             )
-            _check_whole(model, name, revision)
+            _check_whole(model, name, revision, local)
             return model.float()
         except Exception as error:
             cause = (str(error).strip() or type(error).__name__).splitlines()[0]
@@ -91,15 +91,17 @@ def _load(name: str, state: str) -> Any:
     )
 
 
-def _check_whole(model: Any, name: str, revision: str | None) -> None:
+def _check_whole(model: Any, name: str, revision: str | None, local: bool) -> None:
     """For a missing file the libraries silently build another model, such as one that does not
-    normalise. Hugging Face's cache knows a file that it never fetched from one that is absent."""
-    from huggingface_hub import try_to_load_from_cache as look_up
+    normalise. So such a file may be missing only if Hugging Face has been asked for it."""
+    from huggingface_hub import file_exists, try_to_load_from_cache
 
-    repositories = [name] if "/" in name else [name, f"sentence-transformers/{name}"]
+    homes = [name] if "/" in name else [f"sentence-transformers/{name}", name]
     files = ["modules.json", *["sentence_bert_config.json"] * (name == DEFAULT_ENCODER)]
     for file in [] if Path(name).is_dir() else files:
-        if all(look_up(each, file, revision=revision) is None for each in repositories):
-            raise FileNotFoundError(f"{file} is neither cached nor reachable")
+        if not any(try_to_load_from_cache(home, file, revision=revision) for home in homes):
+            if local or name == DEFAULT_ENCODER:
+                raise FileNotFoundError(f"{file} is neither cached nor reachable")
+            file_exists(homes[-1], "config.json")  # This raises if nobody answers.
     if callable(model.tokenizer) and len(model.tokenizer) <= len(model.tokenizer.all_special_ids):
         raise FileNotFoundError("its tokenizer files are missing")

@@ -5,7 +5,7 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from puzzle_helpers.puzzle.files import MAX_BYTES, MAX_LINES, MAX_ROWS, decode, 
 
 AGAIN = " (again)"  # ends the name of a column that repeats an earlier one's
 _HEADER_WITHIN = 50
-_is_label = re.compile(r"(?i)\s*([01]([.,]\S*)?|true|false|yes|no|\[.*\])\s*").fullmatch
+_is_label = re.compile(r"(?i)\s*([01]([.,e]\S*)?|true|false|yes|no|[yntf]|\[.*\])\s*").fullmatch
 
 
 def clean_name(name: str) -> str:
@@ -54,7 +54,7 @@ def _rows(path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     text = decode(raw, path)
     if max(text.count("\n"), text.count("},")) > MAX_LINES:  # Too many even to split up.
         raise PuzzleError(f"{path}: over the limit of {MAX_ROWS:,} rows or {MAX_LINES:,} lines")
-    if re.match(r"\s*\[\s*\{", text):
+    if re.match(r'\s*\[\s*\{\s*"', text):
         yield from enumerate(parse_json(text, path), 1)
     elif path.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(r"\s*\{", text):
         lines = enumerate(text.split("\n"), 1)
@@ -75,9 +75,9 @@ def _table(lines: list[str], path: Path, text_keys: Collection[str]) -> Iterator
     csv.field_size_limit(MAX_BYTES)
     start, delimiter, names = _find_header(lines, path, text_keys)
     header = [name + AGAIN if name and name in names[:n] else name for n, name in enumerate(names)]
-    body = lines[start:]
+    body: Iterable[str] = lines[start:]
     if delimiter == "\t" and len({line.count("\t") for line in body if line.strip()}) == 1:
-        body = ["\t".join(map(_quote, line.rstrip("\n").split("\t"))) for line in body]
+        body = ("\t".join(map(_quote, line.rstrip("\n").split("\t"))) for line in body)
     reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
     row = start + 1
     try:
@@ -96,7 +96,7 @@ def _table(lines: list[str], path: Path, text_keys: Collection[str]) -> Iterator
 
 
 def _find_header(lines: list[str], path: Path, keys: Collection[str]) -> tuple[int, str, list[str]]:
-    """Skip any title. The header is a row of names under which rows with labels fit."""
+    """Skip any title. The header is the first row of names under which labelled rows fit."""
     top, found = [line[:100_000] for line in lines[: 4 * _HEADER_WITHIN]], []
     for start, delimiter in product(range(_HEADER_WITHIN), ",;\t|"):
         reader = csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True)
@@ -105,10 +105,11 @@ def _find_header(lines: list[str], path: Path, keys: Collection[str]) -> tuple[i
         if named > 1 and (known or not any(map(_is_label, names))):
             below = list(islice((cells for cells in reader if any(cells)), 20))
             fitting = sum(any(map(_is_label, c)) and not any(c[len(names) :]) for c in below)
-            merit = 2 * fitting > len(below), known * named, 2 * named > len(names), -start, named
+            tidy = 2 * named > len(names) and '"' not in "".join(names)
+            merit = 2 * fitting > len(below), known, tidy, -start, named
             found.append((merit, (end, delimiter, names)))
     if not found:
-        raise PuzzleError(f"{path}: no header of column names in rows 1 to {_HEADER_WITHIN}")
+        raise PuzzleError(f"{path}: no header in rows 1 to {_HEADER_WITHIN}; name a column 'text'")
     return max(found)[1]
 
 

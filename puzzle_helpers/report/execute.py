@@ -105,7 +105,8 @@ def execute(
     runs = [_Run(name, progress) for name in notebooks]
     # One thread each: the notebooks share the cores, and sums come in a repeatable order.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    variables = {**os.environ, **threads, **environment}
+    # With the last, and --ignore-cwd, a folder here cannot pass for a module of its name.
+    variables = {**os.environ, **threads, **environment, "PYTHONSAFEPATH": "1"}
     pool = ThreadPoolExecutor(len(runs))
     # If we are killed, this shell's input ends, and it ends the process groups that we told it.
     script = "for group in $(cat); do kill -s KILL -- -$group; done"
@@ -117,7 +118,6 @@ def execute(
         for run in runs:
             run.kernel.start_kernel(
                 env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-                # A folder in the working directory must not pass for a module of its name.
                 extra_arguments=["--HistoryManager.enabled=False", "--ignore-cwd"],
             )  # fmt: skip
             print(getattr(run.kernel.provisioner, "pgid", None) or "", file=guard.stdin, flush=True)
