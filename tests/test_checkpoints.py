@@ -39,6 +39,8 @@ def path(tmp_path):
         STATE,
         {"epoch": 3, "model_state_dict": STATE, "optimizer": {"state": {0: {"step": 1}}}},
         HEAD.layers.state_dict(),
+        HEAD.layers.state_dict(prefix="loss_model."),
+        {"head": STATE, "critic": named("a", "b", "c", "d")},
         {f"module.{key}": value.double() for key, value in reversed(STATE.items())},
         named("input", "middle", "last", "classify"),
         named("body.0", "body.2", "body.4", "out.1"),

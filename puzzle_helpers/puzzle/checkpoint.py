@@ -31,6 +31,7 @@ class _Note:
 def read_head(path: Path, outputs: int) -> Head:
     """Read a state dict, bare or inside a checkpoint dict. ReLUs are assumed between its layers."""
     found = _state_dicts(_load(path))
+    found = [s for s in found if any(re.search(r"\b\d+\.weight$", str(k)) for k in s)] or found
     if len(found) != 1:
         raise PuzzleError(
             f"{path}: expected one state dict of two or more linear layers, with keys such as "
@@ -88,7 +89,7 @@ def _layers(state: Mapping[Any, Any], path: Path) -> dict[str, Layer]:
     tensors: dict[str, dict[str, Any]] = {}
     for key, value in state.items():
         name, _, part = str(key).rpartition(".")
-        if not torch.is_tensor(value) or (value.ndim < 2 and re.match(_LOSS, name)):
+        if not torch.is_tensor(value) or (re.match(_LOSS, name) and f"{name}.bias" not in state):
             continue  # A note such as the epoch, or the loss's class weights.
         if part == "running_mean" or (name and part == "weight" and value.ndim != 2):
             raise PuzzleError(
