@@ -28,7 +28,6 @@ dependencies:
   - scikit-learn>=1.6
   - scipy
   - threadpoolctl
-  - tqdm
   # `make` installs this package into the environment with these two.
   - editables
   - hatchling

@@ -12,6 +12,8 @@ from puzzle_helpers.errors import PuzzleError, PuzzleWarning, ShapeNotReached
 if TYPE_CHECKING:
     from puzzle_helpers.analysis.audit import audit
     from puzzle_helpers.analysis.verdict import solve
+    from puzzle_helpers.explaining.explain import explain
+    from puzzle_helpers.league import score
     from puzzle_helpers.loading import load_puzzle
     from puzzle_helpers.puzzle.head import Head
     from puzzle_helpers.puzzle.puzzle import Puzzle
@@ -26,8 +28,10 @@ __all__ = [
     "PuzzleWarning",
     "ShapeNotReached",
     "audit",
+    "explain",
     "load_puzzle",
     "plant",
+    "score",
     "solve",
 ]
 
@@ -36,8 +40,10 @@ _HOMES = {
     "Head": "puzzle.head",
     "Puzzle": "puzzle.puzzle",
     "audit": "analysis.audit",
+    "explain": "explaining.explain",
     "load_puzzle": "loading",
     "plant": "training.planting",
+    "score": "league",
     "solve": "analysis.verdict",
 }
 

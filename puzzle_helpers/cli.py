@@ -33,12 +33,29 @@ def _parser() -> argparse.ArgumentParser:
     solve.set_defaults(run=_solve)
     _add_puzzle_arguments(solve)
 
+    explain = commands.add_parser(
+        "explain", help="find the hidden features, and how they are stored"
+    )
+    explain.set_defaults(run=_explain)
+    _add_puzzle_arguments(explain, "a puzzle folder, an .npz file", "all")
+    explain.add_argument(
+        "--out", metavar="DIR", type=Path, default="build/explain", help="default: %(default)s"
+    )
+
+    score = commands.add_parser("score", help="rank a head among the report's")
+    score.set_defaults(run=_score)
+    _add_puzzle_arguments(score)
+    score.add_argument("--feature", metavar="F", required=True, help="the feature that it hides")
+
+    for name, purpose in [("site", "render the committed notebooks"), ("pdf", "print that site")]:
+        commands.add_parser(name, help=purpose).set_defaults(run=_publish, pdf=name == "pdf")
+
     forge = commands.add_parser("forge", help="make a new puzzle and its answer key")
     forge.set_defaults(run=_forge)
     forge.add_argument("--feature", metavar="F", help="the feature to hide")
     forge.add_argument(
         "--shape", metavar="S", default="spiral",
-        help="spiral (default), rings, checkerboard, helix, ring_and_eight, radius or none",
+        help="spiral (default), rings, checkerboard, helix, ring_and_eight, radius, shares, none",
     )  # fmt: skip
     forge.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
     forge.add_argument("--out", metavar="DIR", type=Path, required=True, help="the puzzle's folder")
@@ -50,19 +67,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_puzzle_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("folder", metavar="DIR", help='a puzzle folder, or "practice"')
-    command.add_argument("--layer", metavar="N", type=int, help="hidden layer, from 0 (default: 2)")
+def _add_puzzle_arguments(
+    command: argparse.ArgumentParser, source: str = "a puzzle folder", layer: str = "2"
+) -> None:
+    command.add_argument("folder", metavar="SOURCE", help=f'{source}, or "practice"')
+    command.add_argument("--layer", metavar="N", type=int, help=f"from 0 (default: {layer})")
     command.add_argument("--encoder", metavar="NAME", help="a sentence-transformers name or folder")
     command.add_argument("--model", metavar="FILE", help="another checkpoint, for the same data")
     command.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
-def _load_puzzle(args: argparse.Namespace) -> "Puzzle":
+def _load_puzzle(args: argparse.Namespace, **defaults: Any) -> "Puzzle":
     from puzzle_helpers.loading import load_puzzle
 
-    given = {key: vars(args)[key] for key in ("layer", "encoder", "model")}
-    return load_puzzle(args.folder or ".", **{k: v for k, v in given.items() if v is not None})
+    given = {k: v for k in ("layer", "encoder", "model") if (v := vars(args)[k]) is not None}
+    return load_puzzle(args.folder or ".", **defaults | given)
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -84,6 +103,37 @@ def _solve(args: argparse.Namespace) -> None:
     print(f"Balanced test accuracy at hidden layer {puzzle.layer}\n")
     print(verdict.scores.rename(index=_printable).to_string(float_format="{:.3f}".format))
     print(f"\nHidden: {_printable(', '.join(verdict.hidden)) or 'none'}")
+
+
+def _explain(args: argparse.Namespace) -> None:
+    from puzzle_helpers.explaining.explain import explain
+
+    archive = Path(args.folder).suffix.lower() == ".npz"
+    if archive and (args.model or args.encoder):
+        raise PuzzleError("--model and --encoder are for a puzzle folder, not for activations")
+    found = explain(args.folder if archive else _load_puzzle(args, layer=0), layer=args.layer)
+    lines = [json.dumps(found.to_dict())] if args.json else str(found).split("\n")
+    print(*map(_printable, lines), sep="\n")
+    _tell(f"The picture is in {found.save(args.out)}")
+
+
+def _score(args: argparse.Namespace) -> None:
+    from puzzle_helpers.league import score
+
+    found = score(_load_puzzle(args), args.feature, progress=_tell)
+    if args.json:
+        print(json.dumps(found.row | {"league": json.loads(found.table.to_json(orient="index"))}))
+        return
+    print(f"{found}\n\nThe other heads hide country in BlueDot's sentences.")
+    if not found.row["qualifies"]:
+        print("Yours has no rank: it must first answer every feature well (90% on even classes).")
+
+
+def _publish(args: argparse.Namespace) -> None:
+    from puzzle_helpers.report.publish import build_pdf, build_site
+
+    site = build_site()
+    print(f"Open {build_pdf(site) if args.pdf else site / 'index.html'}")
 
 
 def _forge(args: argparse.Namespace) -> None:

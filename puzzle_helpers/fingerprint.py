@@ -1,6 +1,7 @@
 """A hash of a value. That of a function covers its code and, in turn, all that the code names."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -33,20 +34,29 @@ def _is_library(module: str | None) -> bool:
     """Installed code counts by its name alone; ours and a notebook's count by what they say."""
     top = (module or "").partition(".")[0]
     installed = "-packages" in (getattr(sys.modules.get(module or ""), "__file__", None) or "")
-    return top != "puzzle_helpers" and (installed or top in sys.stdlib_module_names)
+    ours = top in ("puzzle_helpers", "__main__")
+    return not ours and (installed or top in sys.stdlib_module_names)
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (name for each in code.co_consts if inspect.iscode(each) for name in _names(each))
-    return sorted({*code.co_names, *inner})
+@functools.cache
+def _names(code: CodeType) -> tuple[list[str], list[str]]:
+    """The global names in some code, and all its names, attributes included."""
+    steps = dis.get_instructions(code)
+    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}, set(code.co_names)
+    for inner in filter(inspect.iscode, code.co_consts):
+        for ours, theirs in zip(names, _names(inner), strict=True):
+            ours.update(theirs)
+    return sorted(names[0]), sorted(names[1])
 
 
-def _named(scope: Mapping[str, Any], names: list[str], depth: int = 3) -> dict[str, Any]:
-    """What these names mean in a scope, and in the modules of ours that it holds."""
+def _named(
+    scope: Mapping[str, Any], names: list[str], attributes: list[str], depth: int = 3
+) -> Any:
+    """What these names mean in a scope, and for a module of ours, its attributes."""
     found = {name: scope[name] for name in names if name in scope}
     for name, value in found.items():
         if isinstance(value, ModuleType) and depth and not _is_library(value.__name__):
-            found[name] = _named(vars(value), names, depth - 1)
+            found[name] = _named(vars(value), attributes, attributes, depth - 1)
     return found
 
 
@@ -96,8 +106,8 @@ def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
 
 def _definition(value: Any) -> list[Any]:
     if isinstance(value, type):
-        members = (getattr(m, "fget", getattr(m, "func", m)) for m in vars(value).values())
-        return [member for member in members if inspect.isroutine(member)]
+        own = [m for name, m in vars(value).items() if name[0] != "_" or inspect.isroutine(m)]
+        return [*value.__bases__, *(getattr(m, "fget", getattr(m, "func", m)) for m in own)]
     cells = [cell.cell_contents for cell in value.__closure__ or ()]
-    named = _named(value.__globals__, _names(value.__code__))
+    named = _named(value.__globals__, *_names(value.__code__))
     return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, named]

@@ -1,5 +1,7 @@
 """The one training loop."""
 
+import sys
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +10,8 @@ from torch.optim.adam import adam
 from torch.utils.data import RandomSampler
 
 from puzzle_helpers.arrays import Array
+
+QUIET = 10  # seconds between a long run's lines of progress
 
 
 def tensor(array: Array) -> torch.Tensor:
@@ -39,13 +43,15 @@ def train(
     counts = [torch.zeros(()) for _ in parameters]
     settings = {"beta1": 0.9, "beta2": 0.99 if anneal else 0.999, "eps": 1e-8}
     curve: list[float] = []
-    step = 0
+    step, told = 0, time.monotonic()
     torch.set_flush_denormal(True)  # Weight decay drives weights into a range that CPUs crawl in.
     try:
         while step < steps:
             order = torch.tensor(list(sampler))
             losses = []
-            for batch in zip(*(rows[order].split(batch_size) for rows in data), strict=True):
+            for batch in zip(
+                *(rows.index_select(0, order).split(batch_size) for rows in data), strict=True
+            ):
                 if step == steps:
                     break
                 step += 1
@@ -61,6 +67,9 @@ def train(
                 losses.append(value.item())
             curve.append(float(np.mean(losses)))
             after_epoch(len(curve))
+            if time.monotonic() > told + QUIET:  # `report` forwards lines that start this way.
+                print(f"… training, step {step:,} of {steps:,}", file=sys.stderr, flush=True)
+                told = time.monotonic()
     finally:
         torch.set_flush_denormal(False)
     return np.array(curve)

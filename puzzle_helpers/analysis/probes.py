@@ -5,11 +5,10 @@ from math import comb
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -19,6 +18,7 @@ from puzzle_helpers.analysis.descended import error_counting, network
 from puzzle_helpers.analysis.subspace import whitening
 from puzzle_helpers.arrays import Array, Splits, some_rows
 from puzzle_helpers.cache import cached
+from puzzle_helpers.loop import tensor
 
 MOST_ROWS = 10_000  # A probe is fitted on at most this many rows, so time grows linearly.
 MOST_TERMS = 1_000  # Past this many monomials a polynomial probe does not spell them out.
@@ -67,7 +67,7 @@ def _fit(probe: Any, inputs: Splits, labels: Array, counting: bool) -> Array:
     if isinstance(hidden := NETWORKS.get(probe, probe), tuple):
         return network(inputs, labels, hidden)
     if probe == "svm":
-        return _kernel_machine(inputs, labels, metric="rbf")
+        return _kernel_machine(inputs, labels)
     if probe == "neighbours":
         model = KNeighborsClassifier(15)
     elif probe == "trees":
@@ -75,7 +75,7 @@ def _fit(probe: Any, inputs: Splits, labels: Array, counting: bool) -> Array:
     elif degree > 1 and comb(width + degree, degree) > MOST_TERMS:
         if counting:
             return error_counting(inputs, labels, degree)
-        return _kernel_machine(inputs, labels, metric="poly", degree=degree)
+        return _kernel_machine(inputs, labels, degree)
     else:
         terms = make_pipeline(PolynomialFeatures(degree, include_bias=False), StandardScaler())
         inputs = inputs.map(terms.fit(inputs.train).transform)
@@ -88,14 +88,13 @@ def _fit(probe: Any, inputs: Splits, labels: Array, counting: bool) -> Array:
     return model.fit(inputs.train, labels).predict(inputs.test)
 
 
-def _kernel_machine(inputs: Splits, labels: Array, **kernel: Any) -> Array:
-    """An SVM. With its kernel from one matrix product it is several times as fast."""
-    gamma = 1 / (inputs.train.var(0).sum() or 1)
-    train, test = inputs.map(lambda x: pairwise_kernels(x, inputs.train, gamma=gamma, **kernel))
-    return SVC(kernel="precomputed").fit(train, labels).predict(test)
+def _kernel_machine(inputs: Splits, labels: Array, degree: int = 0) -> Array:
+    """An SVM with a polynomial kernel, or else an RBF one. Computed here, they are much faster."""
+    points, test = inputs.map(lambda rows: tensor(rows / np.sqrt(inputs.train.var(0).sum() or 1)))
 
+    def kernel(rows: Any) -> Array:
+        if degree:
+            return (rows @ points.T).add_(1).pow_(degree).numpy()
+        return torch.cdist(rows, points).square_().neg_().exp_().numpy()
 
-def interval(accuracy: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for an accuracy that was measured on `count` sentences."""
-    low, high = binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
-    return float(low), float(high)
+    return SVC(kernel="precomputed").fit(kernel(points), labels).predict(kernel(test))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from puzzle_helpers.analysis.audit import audit
-from puzzle_helpers.analysis.reading import reading
 from puzzle_helpers.analysis.subspace import pca
 from puzzle_helpers.analysis.verdict import solve
 from puzzle_helpers.arrays import Array, Splits
 from puzzle_helpers.errors import PuzzleError, ShapeNotReached
+from puzzle_helpers.explaining.explain import explain
 from puzzle_helpers.making.disguise import DECOYS, disguise
 from puzzle_helpers.making.heads import plain_head, radius_head
 from puzzle_helpers.making.sentences import FEATURES, practice_sentences
@@ -26,10 +26,11 @@ from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.storage import replace_all, scratch
 from puzzle_helpers.training.planting import lost_accuracy, plant
 from puzzle_helpers.training.shapes import SHAPES
+from puzzle_helpers.training.shares import most_shares, secret_shares
 
-CHOICES = (*SHAPES, "radius", "none")
+CHOICES = (*SHAPES, "radius", "none", "shares")
 _PUZZLE_FILES = [*FILES, "README.md"]
-_KEY_FILES = ["answer.json", "answer.png"]
+_KEY_FILES = ["answer.json", "answer.png", "index.html"]
 
 # The same words for every puzzle of a size, so that they give nothing away.
 _SHEET = """\
@@ -45,9 +46,31 @@ Look at hidden layer {layer} (counting from 0), after its ReLU: `head.layers[:{e
 2. How is it stored? Show that the model uses what you found.
 3. Train a model that stores a feature in a stranger way.
 
-Fit on `data/train.jsonl`, and report on `data/test.jsonl`. The starter code of BlueDot Impact's
-puzzle, which this one imitates, loads these files once its last layer has {count} outputs:
-https://github.com/SamDower/bluedot-tais-puzzle
+Fit on `data/train.jsonl`, and report on `data/test.jsonl`. To start, install torch and
+sentence-transformers, and run this in the puzzle's folder:
+
+```python
+import json
+from itertools import pairwise
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import nn
+
+head = nn.Module()
+steps = [step for pair in pairwise([{sizes}]) for step in (nn.Linear(*pair), nn.ReLU())]
+head.layers = nn.Sequential(*steps[:-1])
+head.load_state_dict(torch.load("model.pt", weights_only=True))
+
+rows = [json.loads(line) for line in open("data/train.jsonl")]
+encoder = SentenceTransformer("{encoder}")
+embeddings = torch.tensor(encoder.encode([row["text"] for row in rows]))
+labels = torch.tensor([row["labels"] for row in rows])
+activations = head.layers[:{end}](embeddings).detach()  # a row for each sentence
+print("accuracy:", ((head.layers(embeddings) > 0) == labels).float().mean(0))
+```
+
+This puzzle imitates BlueDot Impact's: https://github.com/SamDower/bluedot-tais-puzzle
 """
 
 
@@ -119,6 +142,8 @@ def hide(blank: Puzzle, feature: str | None, shape: str, seed: int) -> tuple[Puz
             raise PuzzleError("the radius needs two other features for its plane")
         carriers = [others[n] for n in np.random.default_rng(seed).permutation(len(others))[:2]]
         puzzle = radius_head(blank, {feature: (carriers[0], carriers[1])}, seed)
+    elif shape == "shares":
+        puzzle = secret_shares(blank, feature, most_shares(blank), seed)
     else:
         puzzle = plant(blank, feature, SHAPES[shape], seed).puzzle
     puzzle = puzzle.with_head(disguise(puzzle.head, puzzle.embeddings.train, puzzle.layer, seed))
@@ -144,6 +169,8 @@ def _check_free(folder: Path, ours: list[str], force: bool, data: Path | None) -
         forged = name in ours or path.name == ".DS_Store"
         if name == "README.md":
             forged = forged and path.read_bytes().startswith(_SHEET.splitlines()[0].encode())
+        if name == "index.html":
+            forged = forged and b"puzzle-helpers explain" in path.read_bytes()[:99]
         if not forged or (data and path == data.resolve()):
             raise PuzzleError(f"{folder}: holds {name!r}, which --force will not replace; move it")
 
@@ -180,15 +207,15 @@ def _task_sheet(puzzle: Puzzle) -> str:
 
 
 def _write_key(puzzle: Puzzle, answer: dict[str, Any], folder: Path) -> None:
-    folder.mkdir()
-    (folder / "answer.json").write_text(json.dumps(answer, indent=2) + "\n")
-    feature, activations = answer["feature"] or puzzle.features[0], puzzle.activations()
-    points = pca(activations.train)[:3].coordinates(activations.test)
-    labels = puzzle.labels_of(feature).test
-    if answer["feature"] and reading(puzzle, feature).needed == 3:
-        figure = clouds.space(points, labels, feature)
+    """The answer as data, as a picture, and as `explain`'s page."""
+    found = explain(puzzle, layer=puzzle.layer)
+    found.save(folder)
+    text = json.dumps(answer | {"explanation": found.to_dict()}, indent=2)
+    (folder / "answer.json").write_text(text + "\n")
+    if (feature := answer["feature"] or puzzle.features[0]) in found.hidden:
+        figure = found.figure(feature)
     else:
-        figure = clouds.planes(
-            {f"Test sentences, shape: {answer['shape']}": (points, labels)}, feature
-        )
+        train, test = puzzle.activations()
+        cloud = pca(train).coordinates(test), puzzle.labels_of(feature).test
+        figure = clouds.planes({"Test sentences": cloud}, feature)
     (folder / "answer.png").write_bytes(png(figure))

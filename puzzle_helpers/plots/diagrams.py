@@ -1,13 +1,13 @@
-"""Diagrams: the architecture, and Fisher's discriminant on points in a plane."""
+"""Diagrams: the architecture, a construction, and Fisher's discriminant on points in a plane."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 from puzzle_helpers.arrays import Array
-from puzzle_helpers.plots.style import GREY, INK, NO, PALE_YES, YES, legend, panels, scatter
+from puzzle_helpers.plots.style import GREY, INK, NO, PALE_YES, YES, legend, panels, scatter, wrap
 
 
 def architecture(sizes: Sequence[int], layer: int, trained: Collection[int] = ()) -> Figure:
@@ -32,6 +32,25 @@ def architecture(sizes: Sequence[int], layer: int, trained: Collection[int] = ()
             ax.text(place, -0.6, state, ha="center", va="center", style="italic")
     ax.text(layer + 2, 0.58, "the layer in question", ha="center", color=YES, weight="bold")
     ax.set(xlim=(-0.5, len(boxes) - 0.5), ylim=(-0.75, 0.8))
+    ax.axis("off")
+    return figure
+
+
+def circuit(layers: Mapping[str, Sequence[str]], learnt: Collection[str] = ()) -> Figure:
+    """A column for each layer, with a box for each group of units. A row is one path through."""
+    rows = max(map(len, layers.values()))
+    figure, (ax,) = panels(size=(9, 0.8 + 0.95 * rows))
+    for place, (title, groups) in enumerate(layers.items()):
+        state, face = ("learnt", "#fde3bd") if title in learnt else ("set", PALE_YES)
+        ax.text(place, 0.62, f"{title}: {state}", ha="center", weight="bold")
+        for row, text in enumerate(groups):
+            box = FancyBboxPatch((place - 0.4, -row - 0.4), 0.8, 0.8, "round,pad=0.02", fc=face)
+            ax.add_patch(box).set_edgecolor(GREY)
+            ax.text(place, -row, wrap(text, 23), ha="center", va="center", size=9.5)
+            if place:
+                arrow = {"arrowstyle": "->"}
+                ax.annotate("", (place - 0.42, -row), (place - 0.58, -row), arrowprops=arrow)
+    ax.set(xlim=(-0.45, len(layers) - 0.55), ylim=(0.5 - rows, 0.85))
     ax.axis("off")
     return figure
 

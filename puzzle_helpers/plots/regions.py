@@ -5,25 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from puzzle_helpers.analysis.subspace import Subspace
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.plots.clouds import Cloud
 from puzzle_helpers.plots.style import (
     GREY,
     INK,
-    NO,
     PALE_NO,
     PALE_YES,
     SERIES,
-    YES,
+    grid,
     legend,
     panels,
     scatter,
+    wrap,
 )
+from puzzle_helpers.puzzle.puzzle import Puzzle
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,15 +37,41 @@ class Regions:
     logits: Array
 
     def draw(self, ax: Any, title: str = "") -> Patch:
-        grid = self.ticks, self.ticks, self.logits
-        ax.contourf(*grid, [-1e30, 0, 1e30], colors=[PALE_NO, PALE_YES])
+        mesh = self.ticks, self.ticks, self.logits
+        ax.contourf(*mesh, [-1e30, 0, 1e30], colors=[PALE_NO, PALE_YES])
         if self.logits.min() < 0 < self.logits.max():
-            ax.contour(*grid, [0], colors=INK, linewidths=0.7)
+            ax.contour(*mesh, [0], colors=INK, linewidths=0.7)
         limits = self.ticks[0], self.ticks[-1]
         ax.set(xlim=limits, ylim=limits, aspect="equal", title=title)
         ax.locator_params(nbins=6)
-        ax.set(xlabel=self.names[0], ylabel=self.names[1])
+        ax.set(xlabel=wrap(self.names[0], 40), ylabel=wrap(self.names[1], 40))
         return Patch(fc=PALE_YES, ec=INK, label=f"the model says {self.feature}")
+
+
+def answer_map(
+    puzzle: Puzzle, plane: Subspace, reach: float, size: int = 161
+) -> tuple[Array, Array]:
+    """The ticks of a square grid in the plane, and every feature's logits on it (rows go up)."""
+    ticks = np.linspace(-reach, reach, size)
+    points = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
+    return ticks, puzzle.logits(plane.point(points)).T.reshape(-1, size, size)
+
+
+def backdrop(puzzle: Puzzle, feature: str, plane: Subspace, names: Sequence[str]) -> Regions:
+    """The model's answer over the part of the plane that the training sentences fill."""
+    reach = 1.1 * np.quantile(np.abs(plane.coordinates(puzzle.activations().train)), 0.9995)
+    ticks, logits = answer_map(puzzle, plane, reach)
+    return Regions(feature, names, ticks, logits[puzzle.index(feature)])
+
+
+def side_by_side(planes: Mapping[str, tuple[Regions, Cloud]]) -> Figure:
+    """Several heads, each in a plane of its own."""
+    figure, axes = grid(len(planes), 3, 3.1)
+    for ax, (title, (regions, cloud)) in zip(axes, planes.items(), strict=True):
+        patch = regions.draw(ax, title)
+        scatter(ax, *cloud, size=4)
+    legend(figure, regions.feature, [patch])
+    return figure
 
 
 def code(regions: Regions, clouds: Mapping[str, Cloud]) -> Figure:
@@ -67,28 +94,13 @@ def fence(regions: Regions, lines: Array, rules: Mapping[str, Callable[[Array], 
         arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 0.8}
         left.annotate("", foot + 0.75 * regions.ticks[-1] * normal, foot, arrowprops=arrow)
     regions.draw(right, "The rival boundaries")
-    x, y = np.meshgrid(*[np.linspace(regions.ticks[0], regions.ticks[-1], 400)] * 2)
+    x, y = np.meshgrid(*[np.linspace(regions.ticks[0], regions.ticks[-1], 200)] * 2)
     for style, (name, rule) in zip(SERIES, rules.items(), strict=False):
         says = rule(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
         right.contour(x, y, says, [0.5], colors=style["color"], linestyles=[style["linestyle"]])
         handles.append(Line2D([], [], label=name, color=style["color"], ls=style["linestyle"]))
-    figure.legend(handles=handles, loc="outside upper center", ncols=3)
-    return figure
-
-
-def errors(regions: Regions, cloud: Cloud, says: Array, rates: pd.DataFrame) -> Figure:
-    """Left, the mistakes in the plane. Right, a bar for each row and column of `rates`."""
-    figure, (plane, bars) = panels(2, size=(9.5, 4.7))
-    points, labels = cloud
-    handles: list[Any] = [regions.draw(plane)]
-    plane.scatter(*points[says == labels].T, s=3, color=GREY, linewidths=0)
-    for label, name, color, marker in ((0, "positive", NO, "^"), (1, "negative", YES, "o")):
-        wrong = points[(says != labels) & (labels == label)].T
-        look = {"color": color, "marker": marker, "edgecolors": INK, "label": f"false {name}"}
-        handles.append(plane.scatter(*wrong, s=34, linewidths=0.6, **look))
-        bars.bar(np.arange(len(rates)) + 0.4 * label + 0.8, rates[label], 0.4, color=color)
-    bars.set(xlabel=rates.index.name, ylabel="error rate on test", xticks=range(1, len(rates) + 1))
-    figure.legend(handles=handles, loc="outside upper center", ncols=3)
+    labels = [wrap(handle.get_label()) for handle in handles]
+    figure.legend(handles, labels, loc="outside upper center", ncols=5)
     return figure
 
 
@@ -106,10 +118,10 @@ def arrows(regions: Regions, pairs: Mapping[str, tuple[Array, Array]]) -> Figure
 
 
 def landing(regions: Regions, point: Array) -> Figure:
-    figure, (ax,) = panels(size=(5, 4))
+    figure, (ax,) = panels(size=(6.5, 4))
     patch = regions.draw(ax)
-    star = ax.scatter(*point, s=220, marker="*", color=INK, label="your sentence", clip_on=False)
+    star = ax.scatter(*point, s=220, marker="*", color=INK, clip_on=False)
     reach = max(regions.ticks[-1], 1.1 * np.abs(point).max())
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
-    figure.legend(handles=[star, patch], loc="outside upper center", ncols=2)
+    figure.legend([star, patch], ["your sentence", wrap(patch.get_label())], loc="outside right")
     return figure

@@ -1,6 +1,7 @@
 """The one visual style. Classes differ in lightness and marker as well as hue."""
 
 import io
+import textwrap
 import warnings
 from typing import Any
 
@@ -22,6 +23,10 @@ SERIES: list[dict[str, Any]] = [
     {"color": "#2a9d8f", "linestyle": "-.", "marker": "^"},
     {"color": INK, "linestyle": ":", "marker": "D"},
     {"color": "#b5679e", "linestyle": (0, (5, 1, 1, 1, 1, 1)), "marker": "v"},
+    {"color": "#c0392b", "linestyle": "-", "marker": "x"},
+    {"color": "#6c8e23", "linestyle": "--", "marker": "P"},
+    {"color": "#56a3d9", "linestyle": "-.", "marker": "*"},
+    {"color": GREY, "linestyle": "-", "marker": "<"},
 ]
 MOST_POINTS = 7_000
 
@@ -64,13 +69,19 @@ def scatter(ax: Axes, points: Array, labels: Array, size: float = 5, alpha: floa
             ax.scatter(*points[rows[labels[rows] == label]].T, linewidths=0, **look)
 
 
+def wrap(text: str, width: int = 24) -> str:
+    """A long name on several lines, so that no legend or title is clipped."""
+    return textwrap.fill(text, width)
+
+
 def legend(figure: Figure, feature: str = "feature", extra: Any = ()) -> None:
     handles = [
         Line2D([], [], color=YES, marker="o", linestyle="", label=f"with {feature}"),
         Line2D([], [], color=NO, marker="^", linestyle="", label=f"without {feature}"),
         *extra,
     ]
-    figure.legend(handles=handles, loc="outside upper center", ncols=min(len(handles), 4))
+    labels = [wrap(str(handle.get_label())) for handle in handles]
+    figure.legend(handles, labels, loc="outside upper center", ncols=min(len(handles), 4))
 
 
 def png(figure: Figure) -> bytes:

@@ -33,6 +33,8 @@ class Heads:
         """A copy of each head as it is now."""
         pairs = list(zip(self.weights, self.biases, strict=True))
         return [
-            Head.from_weights([(w[n].detach().numpy().T, b[n, 0].detach().numpy()) for w, b in pairs])
+            Head.from_weights(
+                [(w[n].detach().numpy().T, b[n, 0].detach().numpy()) for w, b in pairs]
+            )
             for n in range(len(self.weights[0]))
         ]

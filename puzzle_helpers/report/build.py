@@ -1,16 +1,12 @@
 """`puzzle-helpers report`: check, execute, render, and only then replace the previous report."""
 
-import base64
-import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import nbformat
 from filelock import FileLock
-from nbformat import NotebookNode
 
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.loading import PRACTICE, find_puzzle, load_puzzle
@@ -68,8 +64,9 @@ def build_report(
         progress("Running the notebooks (some minutes the first time)")
         executed = execute(prepared, changed, environment, stage / "notebooks", progress)
         progress("Writing figures and pages")
-        results = {"puzzle": puzzle.kind} | nb.results(executed)
-        _write(executed, results, stage)
+        for name, notebook in executed.items():
+            nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")
+        nb.write_figures(executed, puzzle.kind, stage / "figures")
         sentences = {split: list(texts) for split, texts in puzzle.texts._asdict().items()}
         write_site(executed, sentences, puzzle.kind, stage / "figures", stage / "html")
         with FileLock(root / ".lock"):
@@ -77,7 +74,7 @@ def build_report(
             if in_place:
                 _check_unedited(as_read, stage / "notebooks")
                 if (readme := Path("README.md")).exists():
-                    text = with_table(readme.read_text("utf-8"), results)
+                    text = with_table(readme.read_text("utf-8"), nb.results(executed))
                     (stage / readme).write_text(text, "utf-8")
                     moves[stage / readme] = readme
             replace_all(moves, stage)
@@ -109,16 +106,6 @@ def _destination(
     if taken and not (out / "html" / "figures" / "results.json").exists():
         raise PuzzleError(f"{out}: has a {taken[0]}/ that no report wrote; choose another folder")
     return out, False
-
-
-def _write(executed: Mapping[str, NotebookNode], results: dict[str, Any], stage: Path) -> None:
-    for name, notebook in executed.items():
-        nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")
-        for output, details in nb.marked(notebook, "figure"):
-            png = base64.b64decode(output.data["image/png"])
-            (stage / "figures" / f"{details['figure']}.png").write_bytes(png)
-    text = json.dumps(results, indent=2, sort_keys=True)
-    (stage / "figures" / "results.json").write_text(text + "\n")
 
 
 def _moves(stage: Path, root: Path, in_place: bool) -> dict[Path, Path]:

@@ -1,8 +1,12 @@
 """The three notebooks as files: finding them, their parameters, and tidying them after a run."""
 
 import ast
+import base64
 import difflib
+import hashlib
+import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -117,9 +121,19 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
             cell.id = "injected-parameters"
         if cell.cell_type == "code":
             cell.outputs = _tidy_outputs(cell.outputs)
+            cell.metadata[KEY] = {"ran": stamp(cell)}
         cells.append(cell)
     notebook.cells = cells
+    drawn = {f"{details['figure']}.png": out for out, details in marked(notebook, "figure")}
+    for cell in cells:  # A chapter opens with a figure that it draws further down.
+        for name in drawn.keys() & re.findall(r"\(attachment:([\w.]+)\)", cell.source):
+            cell.setdefault("attachments", {})[name] = {"image/png": drawn[name].data["image/png"]}
     return notebook
+
+
+def stamp(cell: NotebookNode) -> str:
+    """A hash of a cell's source. It is stored by a run, so that a later edit shows."""
+    return hashlib.sha256(cell.source.encode()).hexdigest()[:12]
 
 
 def _tidy_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
@@ -144,8 +158,18 @@ def marked(notebook: NotebookNode, key: str) -> Iterator[tuple[NotebookNode, dic
 
 def results(notebooks: Mapping[str, NotebookNode]) -> dict[str, Any]:
     """What the notebooks recorded, under "task1", "task2" and "task3"."""
-    return {
-        name.split("_")[0]: details["results"]
-        for name, notebook in notebooks.items()
-        for _, details in marked(notebook, "results")
-    }
+    found: dict[str, Any] = {}
+    for name, notebook in notebooks.items():
+        for _, details in marked(notebook, "results"):
+            found.setdefault(name.split("_")[0], {}).update(details["results"])
+    return found
+
+
+def write_figures(notebooks: Mapping[str, NotebookNode], kind: str, folder: Path) -> None:
+    """Each figure as a file, and `results.json`."""
+    for notebook in notebooks.values():
+        for output, details in marked(notebook, "figure"):
+            png = base64.b64decode(output.data["image/png"])
+            (folder / f"{details['figure']}.png").write_bytes(png)
+    text = json.dumps({"puzzle": kind} | results(notebooks), indent=2, sort_keys=True)
+    (folder / "results.json").write_text(text + "\n")

@@ -1,7 +1,5 @@
 """The committed notebooks as a site to publish and as a PDF. Nothing is executed or downloaded."""
 
-import base64
-import json
 import os
 import shutil
 import subprocess
@@ -32,17 +30,12 @@ def build_site(out: Path = Path("build/site")) -> Path:
     if (out / "index.html").exists() and not (out / "figures" / "results.json").exists():
         raise PuzzleError(f"{out}: has an index.html that no report wrote; choose another folder")
     notebooks = {name: nb.read(nb.source_folder() / f"{name}.ipynb") for name in nb.NAMES}
-    if len(results := nb.results(notebooks)) < len(notebooks):
+    if len(nb.results(notebooks)) < len(notebooks):
         raise PuzzleError("a notebook has no stored results; run `make report` first")
     with scratch(out) as stage:
         figures, site = stage / "figures", stage / "site"
         figures.mkdir()
-        for notebook in notebooks.values():
-            for output, details in nb.marked(notebook, "figure"):
-                png = base64.b64decode(output.data["image/png"])
-                (figures / f"{details['figure']}.png").write_bytes(png)
-        text = json.dumps({"puzzle": "official"} | results, indent=2, sort_keys=True)
-        (figures / "results.json").write_text(text + "\n")
+        nb.write_figures(notebooks, "official", figures)
         write_site(notebooks, {}, "official", figures, site)
         ours = [*site.glob("*.html"), *site.glob("*/*")]
         moves = {new: out / new.relative_to(site) for new in ours}

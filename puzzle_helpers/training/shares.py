@@ -18,7 +18,9 @@ def most_shares(puzzle: Puzzle) -> int:
     return puzzle.head.sizes[1] // 2 - len(puzzle.features) + 1
 
 
-def secret_shares(puzzle: Puzzle, feature: str, count: int, seed: int, quiet: bool = True) -> Puzzle:
+def secret_shares(
+    puzzle: Puzzle, feature: str, count: int, seed: int, quiet: bool = True
+) -> Puzzle:
     """Hidden 2 holds `count` shares and then the other features, each as 1 for no or 2 for yes.
 
     The masks are coin flips drawn from the embedding, by default from its `quiet` directions.
@@ -53,7 +55,7 @@ def _circuit(weight: Array, bias: Array, count: int) -> list[Layer]:
     # Hidden 2: a XOR b = 2 relu(a − b) − (a − b). The chain's last mask is a share as it is.
     xor = np.hstack([-links, 2 * np.eye(count - 1)])
     shares = np.vstack([xor, np.eye(size, size + count - 1)[count - 1 :]]), np.ones(size)
-    # Hidden 3: a hinge of the shares' sum at each whole number. The output folds them into a zigzag.
+    # Hidden 3: a hinge of the shares' sum at each whole number. The output adds up a zigzag.
     total = bits[:count].sum(0)
     knots = np.r_[count + np.arange(count), np.ones(size - count)]
     hinges = np.vstack([np.tile(total, (count, 1)), bits[count:]]), -knots

@@ -1,0 +1,31 @@
+"""A hidden feature as a volume control on others, its hosts."""
+
+import numpy as np
+import pandas as pd
+
+from puzzle_helpers.analysis.lda import mean_gap
+from puzzle_helpers.analysis.subspace import Subspace, label_axes
+from puzzle_helpers.arrays import Array
+from puzzle_helpers.puzzle.puzzle import Puzzle
+
+
+def gain(points: Array, host: Array, hidden: Array) -> float:
+    """The length of the host's step without the hidden feature, over its length with it."""
+    without, having = (mean_gap(points[hidden == c], host[hidden == c]) for c in (0, 1))
+    return float(np.linalg.norm(without) / np.linalg.norm(having))
+
+
+def gains(puzzle: Puzzle, feature: str, points: Array | None = None) -> pd.Series:
+    """Every other feature's gain on train, the furthest from 1 first. By default at the layer."""
+    points = puzzle.activations().train if points is None else points
+    labels = dict(zip(puzzle.features, puzzle.labels.train.T, strict=True))
+    hidden = labels.pop(feature)
+    found = pd.Series({name: gain(points, host, hidden) for name, host in labels.items()})
+    return found.sort_values(key=lambda values: -np.abs(np.log(values)))
+
+
+def host_axes(puzzle: Puzzle, feature: str, hosts: list[str]) -> Subspace:
+    """An axis for each other feature, the hosts first, on which its classes average -1 and +1."""
+    names = [*hosts, *(name for name in puzzle.features if name not in (feature, *hosts))]
+    columns = [puzzle.index(name) for name in names]
+    return label_axes(puzzle.activations().train, puzzle.labels.train[:, columns])
