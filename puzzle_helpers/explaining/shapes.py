@@ -1,0 +1,76 @@
+"""Naming a decision region, by counting its crossings along rays and round circles."""
+
+from itertools import product
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from puzzle_helpers.arrays import Array
+
+Name = tuple[str, int | None]
+OTHER: Name = ("other", None)
+ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+MOST = 0.9  # "Every" ray or circle means this share of them: a trained boundary has flaws.
+
+
+def name(ticks: Array, logits: Array, points: Array) -> Name:
+    """The shape of a grid of logits (rows go up) where the whitened `points` lie, and its count."""
+    return (
+        _line(ticks, logits[0], points[:, 0])
+        if points.shape[1] == 1
+        else _plane(ticks, logits, points)
+    )
+
+
+def _line(ticks: Array, logits: Array, points: Array) -> Name:
+    """Only a stripe that holds some of the points counts."""
+    says = np.interp(np.sort(points), ticks, logits) > 0
+    runs = np.split(says, np.flatnonzero(np.diff(says)) + 1)
+    stripes = 1 + int(np.diff([run[0] for run in runs if len(run) > len(says) / 500]).sum())
+    return ("stripes", stripes) if stripes > 3 else ("band", None) if stripes == 3 else OTHER
+
+
+def _plane(ticks: Array, logits: Array, points: Array) -> Name:
+    """The centre is unknown, so we look from many. The most central to show a shape names it."""
+    centres = np.array(list(product(np.linspace(-1.5, 1.5, 21), repeat=2)))
+    for centre in centres[np.argsort(np.hypot(*centres.T))]:
+        distances = np.hypot(*(points - centre).T)
+        for test, span in ((_sectors, (0.1, 0.9)), (_spiral, (0.1, 0.85)), (_rings, (0.01, 0.98))):
+            radii = np.linspace(*np.quantile(distances, span), 60)[:, None]
+            where = centre[1] + radii * np.sin(ANGLES), centre[0] + radii * np.cos(ANGLES)
+            cells = (np.array(where) - ticks[0]) / (ticks[1] - ticks[0])
+            if found := test(map_coordinates(logits, cells, order=1, mode="nearest") > 0):
+                return found
+    return OTHER
+
+
+# Each test sees the answers in polar form: a row is a circle, and a column is a ray.
+
+
+def _usual(counts: Array) -> int:
+    """The count on which nearly all agree, or else 0."""
+    tally = np.bincount(counts)
+    return int(tally.argmax()) if tally.max() >= MOST * len(counts) else 0
+
+
+def _rings(says: Array) -> Name | None:
+    """Every ray starts in one class, and crosses as often as every other."""
+    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == (says[0].mean() > 0.5)))
+    return ("rings", count) if count else None
+
+
+def _sectors(says: Array) -> Name | None:
+    """Every circle crosses as often as every other, and a ray keeps to one class."""
+    count = _usual((says != np.roll(says, 1, axis=1)).sum(1))
+    kept = (says == (says.mean(0) > 0.5)).mean()
+    return ("sectors", count) if count >= 4 and kept >= MOST else None
+
+
+def _spiral(says: Array) -> Name | None:
+    """Every circle shows the same wave, which turns steadily one way as the circles grow."""
+    waves = np.fft.rfft(2.0 * says - 1, axis=1)[:, 1:] / len(ANGLES)
+    pairs = int(np.abs(waves).mean(0).argmax())
+    wave = waves[:, pairs]
+    steps = np.diff(np.unwrap(np.angle(wave))[::4])
+    steady = (steps * steps.sum() > 0).mean() >= MOST and np.abs(wave).min() > 0.3
+    return ("spiral", 2 * (pairs + 1)) if steady and abs(steps.sum()) > 1.25 * np.pi else None
