@@ -42,7 +42,7 @@ def probe_guesses(
     activations: Splits, labels: Array, probes: Sequence[str] = PROBES
 ) -> dict[str, Array]:
     """Each probe's test answers, once fitted to as many training rows of each class."""
-    rows = balanced_rows(labels)
+    rows = _balanced_rows(labels)
     inputs = Splits(activations.train[rows], activations.test)
     return {probe: predict(probe, inputs, labels[rows]) for probe in probes}
 
@@ -69,7 +69,7 @@ def least_linear(verdict: Verdict) -> str:
     return (scores.model - scores.linear).idxmax()
 
 
-def balanced_rows(labels: Array) -> Array:
+def _balanced_rows(labels: Array) -> Array:
     """As many rows of each class, repeating the rarer if need be, lest a probe ignore it."""
     rng, count = np.random.default_rng(0), min(len(labels), MOST_ROWS) // 2
     classes = [rng.permutation(np.flatnonzero(labels == c)) for c in (0, 1)]

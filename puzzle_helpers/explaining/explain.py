@@ -84,7 +84,8 @@ def _sweep(
         judged = pd.DataFrame.from_dict(layer.scores, orient="index")
         scores["activations" if title is None else f"layer {title}"] = judged.linear
         for feature in judged.index[judged.verdict == "hidden"]:
-            if code := layer.code(feature, title):
+            settled = any(code.reader == "model" for code in codes[feature])
+            if (layer.decides or not settled) and (code := layer.code(feature, title)):
                 codes[feature].append(code)
     if answers:
         scores["the model itself"] = judged.model

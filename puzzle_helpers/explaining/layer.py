@@ -1,9 +1,11 @@
 """One layer of a model: what is linear there, and the code of what is not."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from puzzle_helpers.analysis.gradients import overlaps
 from puzzle_helpers.analysis.subspace import Subspace, whitening
@@ -61,7 +63,16 @@ class Layer:
 
         some = some_rows(len(self.rows.train), 4_000)
         sample = self.rows.train[some], self.name, self.activations.train[some]
-        return Reader(logit, clear_axes(self.white, self.model.slopes(*sample, column)))
+        found, test = (
+            clear_axes(self.white, self.model.slopes(*sample, column)),
+            self.activations.test,
+        )
+        # A further direction may move the logit and yet never change its sign.
+        plane = found.axes[:2]
+        alone = logit(plane.move(np.roll(test, 1, axis=0), plane.coordinates(test))) > 0
+        if (alone == self.answers.test[:, column]).mean() > 0.98:
+            found = replace(found, needed=min(found.needed, 2))
+        return Reader(logit, found)
 
     def code(self, feature: str, title: int | str | None) -> Code | None:
         """How a feature that the linear probe missed is written; None if it is not hidden."""
@@ -77,20 +88,13 @@ class Layer:
         shares = overlaps(reader.found, self.activations.train, others)
         hosts = list(shares.index[(shares >= HOST) & (shares.index != feature)])
 
-        plane, points = subspace[:2], inside.columns(slice(2))
-        ticks = np.linspace(-1, 1, 161) * 1.1 * np.quantile(np.abs(points.train), 0.999)
-        grid = np.stack(np.meshgrid(*[ticks] * len(plane)), axis=-1).reshape(-1, len(plane))
-        logits = np.concatenate(
-            [reader.logit(plane.point(part)) for part in np.array_split(grid, 8)]
-        )
-        logits = np.resize(logits, (len(ticks), len(ticks)))  # A line repeats in every row.
-        drawn = (reader.logit(plane.point(points.test)) > 0) == says
+        regions = self._regions(feature, reader, inside.train)
+        jitter = np.random.default_rng(0).uniform(-0.9, 0.9, len(says)) * regions.ticks[-1]
+        points = np.column_stack([inside.test, jitter])[:, :2]
+        drawn = shapes.look_up(regions.ticks, regions.logits, *points.T)
         shape = shapes.OTHER
-        if len(subspace) <= 2 and drawn.mean() >= FAITHFUL:
-            shape = shapes.name(ticks, logits, points.train)
-        jitter = np.random.default_rng(0).uniform(-0.9, 0.9, len(says)) * ticks[-1]
-        names = "direction 1", "direction 2" if len(plane) == 2 else "random jitter"
-        cloud = np.column_stack([points.test, jitter])[:, :2], truth.test
+        if len(subspace) <= 2 and (drawn == says).mean() >= FAITHFUL:
+            shape = shapes.name(regions.ticks, regions.logits, inside.train)
         edited = partial(self.model.logits, self.rows.test, self.name)
         return Code(
             title,
@@ -101,8 +105,23 @@ class Layer:
             accuracy=scores[0]["model"],
             linear=scores[0]["linear"],
             swap=self.answers and swap(edited, self.activations, self.answers, column, subspace),
-            picture=(Regions(feature, names, ticks, logits), cloud),
+            picture=(regions, (points, truth.test)),
         )
+
+    def _regions(self, feature: str, reader: Reader, points: Array) -> Regions:
+        """The logit over the first two directions. The rest of the layer comes from real rows,
+        a random one for each cell, since its average may be like none of them."""
+        subspace, rows = reader.found.subspace, self.activations.train
+        ticks = np.linspace(-1, 1, 161) * 1.1 * np.quantile(np.abs(points[:, :2]), 0.999)
+        rng, logits = np.random.default_rng(0), []
+        for y in ticks:
+            cells = np.zeros((len(ticks), len(subspace) + 1))
+            cells[:, 0], cells[:, 1] = ticks, y
+            logits.append(reader.logit(subspace.move(rng.choice(rows, len(ticks)), cells[:, :-1])))
+        if len(subspace) == 1:
+            flat = np.tile(np.mean(logits, axis=0), (len(ticks), 1))
+            return Regions(feature, ("direction 1", "random jitter"), ticks, flat)
+        return Regions(feature, ("direction 1", "direction 2"), ticks, gaussian_filter(logits, 1.5))
 
 
 def _linear(activations: Splits, labels: Splits) -> Array:

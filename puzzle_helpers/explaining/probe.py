@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
+from sklearn.neighbors import KNeighborsRegressor
 from torch import nn
+from torch.nn.functional import softplus
 
 from puzzle_helpers.analysis.gradients import Reading, gradient_axes, gradients
 from puzzle_helpers.analysis.subspace import Subspace
-from puzzle_helpers.analysis.verdict import balanced_rows
 from puzzle_helpers.arrays import Array, some_rows
 from puzzle_helpers.loop import tensor, train
 
-FEW = 6  # directions in a first guess
-FAINT = 0.08  # An axis with less than this share of the first one's gradient is noise.
+FEW = 5  # directions in a first guess
+FAINT = 0.05  # An axis with less than this share of the first one's gradient is noise.
 
 
 @dataclass(frozen=True)
@@ -33,52 +35,75 @@ def clear_axes(white: Subspace, slopes: Array) -> Reading:
 
 
 def fit_probe(white: Subspace, activations: Array, labels: Array) -> Reader:
-    """The best of a few probes, judged on training rows that none of them saw.
-
-    A network is lost among hundreds of whitened directions, so most start from a guess: the
-    loudest, the quietest, or those along which the two classes' spreads differ most.
-    """
+    """The best of a few networks, judged on training rows that none of them saw."""
     points = white.coordinates(activations)
     held, rows = np.split(np.random.default_rng(0).permutation(len(labels)), [len(labels) // 6])
-    held = held[balanced_rows(labels[held])]
-    weights = np.where(labels, 1 / labels.mean(), -1 / (1 - labels.mean()))
-    gaps, turn = np.linalg.eigh((points[rows].T * weights[rows]) @ points[rows])
-    every = np.eye(len(white))
+    weights = np.where(labels, 1 / labels.mean(), -1 / (1 - labels.mean()))  # signed, balanced
     data = tensor(points[rows]), tensor(weights[rows])
 
-    def miss(network: nn.Module) -> float:
-        return float(((network(tensor(points[held])) > 0).numpy() != labels[held]).mean())
+    def misses(says: Array) -> float:
+        return np.average(says != labels[held], weights=np.abs(weights[held]))
+
+    def error(network: nn.Module) -> float:
+        return misses(network(tensor(points[held])).numpy() > 0)
+
+    def view_error(view: Array) -> float:
+        flat = points @ view.T
+        return misses(KNeighborsRegressor(9).fit(flat[rows], weights[rows]).predict(flat[held]) > 0)
 
     def axes(network: nn.Module) -> Reading:
         slopes = gradients(network, points[some_rows(len(points), 4_000)])
         return clear_axes(white, slopes @ white.read.T)
 
-    guesses = every[:FEW], every[-FEW:], turn.T[np.argsort(-np.abs(gaps))[:FEW]]
-    networks = [_fit(data, guess, False, 600) for guess in guesses]
-    best = min(*networks, _fit(data, every[:32], True, 1_200), key=miss)
+    guesses = _guesses(points[rows], weights[rows])
+    views = [np.array(v) for guess in guesses for k in (1, 2, 3) for v in combinations(guess, k)]
+    starts = min(views, key=view_error), np.vstack(guesses)
+    best = min(
+        *(_fit(data, start, False) for start in starts), _fit(data, starts[1], True), key=error
+    )
     for _ in range(2):  # With fewer directions to search, the next network finds finer detail.
         found = axes(best)
-        guess = found.axes[: max(2, found.needed)].write @ white.read
-        best = min(_fit(data, guess, False, 1_200), _fit(data, guess, True, 1_200), best, key=miss)
+        start = found.axes[: max(2, found.needed)].write @ white.read
+        best = min(_fit(data, start, False), _fit(data, start, True), best, key=error)
+        if error(best) < 0.02:
+            break
     return Reader(lambda rows: best(tensor(white.coordinates(rows))).numpy(), axes(best))
 
 
-def _fit(data: tuple[torch.Tensor, ...], guess: Array, free: bool, steps: int) -> nn.Module:
-    """A network that looks along the rows of `guess`, and may turn them if they are `free`."""
+def _guesses(points: Array, weights: Array) -> list[Array]:
+    """A network is lost among hundreds of whitened directions, so it starts from a few: the
+    loudest, the quietest, those where the classes' spreads differ most, and the least Gaussian."""
+    every = np.eye(points.shape[1])
+    gaps, axes = np.linalg.eigh((points.T * weights) @ points)
+    flattest = np.linalg.eigh((points.T * (points**2).sum(1)) @ points)[1].T
+    return [every[:FEW], every[-FEW:], axes.T[np.argsort(-np.abs(gaps))[:FEW]], flattest[:FEW]]
+
+
+class _Network(nn.Module):
+    """Looks along the rows of `start`, and turns them a little at a time if they are `free`."""
+
+    def __init__(self, start: Array, free: bool) -> None:
+        super().__init__()
+        self.start = tensor(start).T
+        self.turn = nn.Parameter(torch.zeros(self.start.shape), requires_grad=free)
+        layers = nn.Linear(len(start), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
+        self.layers = nn.Sequential(*layers, nn.Linear(64, 1), nn.Flatten(0))
+        few = len(start) <= 3  # Then we are after fine detail: sharp bends, and a steady gaze.
+        self.pace = 0.05 if few else 1
+        for values in layers[0].parameters():
+            values.data *= 3 if few else 1
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        return self.layers(points @ (self.start + self.pace * self.turn))
+
+
+def _fit(data: tuple[torch.Tensor, ...], start: Array, free: bool) -> nn.Module:
+    def loss(points: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        return (softplus(-weights.sign() * network(points)) * weights.abs()).mean() / 2
+
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(0)
-        look = nn.Linear(guess.shape[1], len(guess), bias=False)
-        look.weight.data = tensor(guess)
-        layers = nn.Linear(len(guess), 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
-        network = nn.Sequential(look, *layers, nn.Linear(64, 1), nn.Flatten(0))
-        trained = network if free else network[1:]
-
-        def loss(points: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-            return (
-                nn.functional.softplus(-weights.sign() * trained(points)) * weights.abs()
-            ).mean() / 2
-
-        seen = data if free else (look(data[0]).detach(), data[1])
-        options = {"steps": steps, "batch_size": 128, "seed": 0}
-        train([*trained.parameters()], loss, seen, rate=0.02, weight_decay=1e-4, **options)
+        network = _Network(start, free)
+        moving = [values for values in network.parameters() if values.requires_grad]
+        train(moving, loss, data, steps=1_200, batch_size=128, rate=0.02, seed=0, weight_decay=1e-4)
     return network.requires_grad_(False)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from puzzle_helpers.analysis.verdict import LEARNT
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.plots import regions
 from puzzle_helpers.plots.clouds import Cloud
@@ -65,12 +66,23 @@ class Explanation:
     def hidden(self) -> list[str]:
         return list(self.codes)
 
+    @property
+    def unread(self) -> list[str]:
+        """Features that nothing reads: they are absent, or hidden too well for our probe."""
+        weak = self.scores.index[self.scores.max(axis=1) < LEARNT]
+        return [name for name in weak if name not in self.codes]
+
+    def _headline(self) -> str:
+        unread = f". Read by nothing: {', '.join(self.unread)}" if self.unread else ""
+        return f"Hidden: {', '.join(self.hidden) or 'none'}{unread}"
+
     def to_dict(self) -> dict[str, Any]:
         codes = {
             name: {key: value for key, value in vars(code).items() if key != "picture"}
             for name, code in self.codes.items()
         }
-        return {"hidden": self.hidden, "codes": codes, "scores": self.scores.to_dict("index")}
+        scores = self.scores.to_dict("index")
+        return {"hidden": self.hidden, "codes": codes, "unread": self.unread, "scores": scores}
 
     def figure(self, feature: str) -> Figure:
         if feature not in self.codes:
@@ -85,13 +97,13 @@ class Explanation:
         return figure
 
     def __repr__(self) -> str:
-        parts = [f"Hidden: {', '.join(self.hidden) or 'none'}"]
+        parts = [self._headline()]
         for name, code in self.codes.items():
             parts.append("\n  ".join([name, *(f"{k:12} {v}" for k, v in code.facts().items())]))
         return "\n\n".join([*parts, f"{_SCORES}\n{self.scores.round(3).to_string()}"])
 
     def _repr_html_(self) -> str:
-        parts = [f"<h2>Hidden: {escape(', '.join(self.hidden) or 'none')}</h2>"]
+        parts = [f"<h2>{escape(self._headline())}</h2>"]
         for name, code in self.codes.items():
             image = f"data:image/png;base64,{b64encode(png(self.figure(name))).decode()}"
             alt = escape(f"Test rows with and without {name}, over regions of shape {code.shape}")

@@ -22,6 +22,12 @@ def name(ticks: Array, logits: Array, points: Array) -> Name:
     )
 
 
+def look_up(ticks: Array, logits: Array, x: Array, y: Array) -> Array:
+    """The grid's yes or no at these places."""
+    cells = (np.array([y, x]) - ticks[0]) / (ticks[1] - ticks[0])
+    return map_coordinates(logits, cells, order=1, mode="nearest") > 0
+
+
 def _line(ticks: Array, logits: Array, points: Array) -> Name:
     """Only a stripe that holds some of the points counts."""
     says = np.interp(np.sort(points), ticks, logits) > 0
@@ -35,11 +41,10 @@ def _plane(ticks: Array, logits: Array, points: Array) -> Name:
     centres = np.array(list(product(np.linspace(-1.5, 1.5, 21), repeat=2)))
     for centre in centres[np.argsort(np.hypot(*centres.T))]:
         distances = np.hypot(*(points - centre).T)
-        for test, span in ((_sectors, (0.1, 0.9)), (_spiral, (0.1, 0.85)), (_rings, (0.01, 0.98))):
+        for test, span in ((_sectors, (0.1, 0.9)), (_spiral, (0.1, 0.85)), (_rings, (0, 0.98))):
             radii = np.linspace(*np.quantile(distances, span), 60)[:, None]
-            where = centre[1] + radii * np.sin(ANGLES), centre[0] + radii * np.cos(ANGLES)
-            cells = (np.array(where) - ticks[0]) / (ticks[1] - ticks[0])
-            if found := test(map_coordinates(logits, cells, order=1, mode="nearest") > 0):
+            x, y = centre[0] + radii * np.cos(ANGLES), centre[1] + radii * np.sin(ANGLES)
+            if found := test(look_up(ticks, logits, x, y)):
                 return found
     return OTHER
 
@@ -47,23 +52,23 @@ def _plane(ticks: Array, logits: Array, points: Array) -> Name:
 # Each test sees the answers in polar form: a row is a circle, and a column is a ray.
 
 
-def _usual(counts: Array) -> int:
-    """The count on which nearly all agree, or else 0."""
+def _usual(counts: Array, share: float) -> int:
+    """The count on which this share agree, or else 0."""
     tally = np.bincount(counts)
-    return int(tally.argmax()) if tally.max() >= MOST * len(counts) else 0
+    return int(tally.argmax()) if tally.max() >= share * len(counts) else 0
 
 
 def _rings(says: Array) -> Name | None:
     """Every ray starts in one class, and crosses as often as every other."""
-    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == (says[0].mean() > 0.5)))
+    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == (says[0].mean() > 0.5)), 0.98)
     return ("rings", count) if count else None
 
 
 def _sectors(says: Array) -> Name | None:
     """Every circle crosses as often as every other, and a ray keeps to one class."""
-    count = _usual((says != np.roll(says, 1, axis=1)).sum(1))
-    kept = (says == (says.mean(0) > 0.5)).mean()
-    return ("sectors", count) if count >= 4 and kept >= MOST else None
+    count = _usual((says != np.roll(says, 1, axis=1)).sum(1), MOST)
+    kept = (says == (says.mean(0) > 0.5)).mean(1).min()
+    return ("sectors", count) if count >= 4 and kept >= 0.85 else None
 
 
 def _spiral(says: Array) -> Name | None:
@@ -72,5 +77,9 @@ def _spiral(says: Array) -> Name | None:
     pairs = int(np.abs(waves).mean(0).argmax())
     wave = waves[:, pairs]
     steps = np.diff(np.unwrap(np.angle(wave))[::4])
-    steady = (steps * steps.sum() > 0).mean() >= MOST and np.abs(wave).min() > 0.3
+    steady = (
+        (steps * steps.sum() > 0).mean() >= MOST
+        and np.abs(wave).min() > 0.25
+        and np.abs(wave).mean() > 0.45
+    )
     return ("spiral", 2 * (pairs + 1)) if steady and abs(steps.sum()) > 1.25 * np.pi else None
