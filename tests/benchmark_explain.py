@@ -1,4 +1,4 @@
-"""`explain` on 20,000 rows of width 768. Run it in a fresh Python, so that the memory is its own."""
+"""`explain` on 20,000 rows of width 768. Run it in a fresh Python, to measure its memory."""
 
 import os
 import resource

@@ -29,9 +29,9 @@ NAMED = {
     "uneven xor": (lambda x, y: x * (y - x), ("sectors", 4)),
     "pinwheel": (lambda x, y: np.sin(3 * angle(x, y)), ("sectors", 6)),
     "ten slices": (lambda x, y: np.sin(5 * angle(x, y)), ("sectors", 10)),
-    "spiral": (lambda x, y: np.sin(angle(x, y) + 6 * radius(x, y)), ("spiral", 2)),
-    "loose spiral": (lambda x, y: np.sin(angle(x, y) - 4 * radius(x, y)), ("spiral", 2)),
-    "four arms": (lambda x, y: np.sin(2 * angle(x, y) - 6 * radius(x, y)), ("spiral", 4)),
+    "spiral": (lambda x, y: np.sin(angle(x, y) + 6 * radius(x, y)), ("spiral", None)),
+    "loose spiral": (lambda x, y: np.sin(angle(x, y) - 4 * radius(x, y)), ("spiral", None)),
+    "four arms": (lambda x, y: np.sin(2 * angle(x, y) - 6 * radius(x, y)), ("spiral", None)),
 }
 UNNAMED = {
     "half": lambda x, y: x,

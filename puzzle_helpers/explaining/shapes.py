@@ -1,6 +1,7 @@
 """Naming a decision region, by counting its crossings along rays and round circles."""
 
 from itertools import product
+from math import hypot
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -38,11 +39,14 @@ def _line(ticks: Array, logits: Array, points: Array) -> Name:
 
 def _plane(ticks: Array, logits: Array, points: Array) -> Name:
     """The centre is unknown, so we look from many. The most central to show a shape names it."""
-    centres = np.array(list(product(np.linspace(-1.5, 1.5, 21), repeat=2)))
-    for centre in centres[np.argsort(np.hypot(*centres.T))]:
+    centres = [
+        place for place in product(np.linspace(-1.5, 1.5, 21), repeat=2) if hypot(*place) <= 1.5
+    ]
+    for centre in sorted(centres, key=lambda place: hypot(*place)):
         distances = np.hypot(*(points - centre).T)
         for test, span in ((_sectors, (0.1, 0.9)), (_spiral, (0.1, 0.85)), (_rings, (0, 0.98))):
-            radii = np.linspace(*np.quantile(distances, span), 60)[:, None]
+            inner, outer = np.quantile(distances, span)
+            radii = np.linspace(inner, outer, 60)[:, None]
             x, y = centre[0] + radii * np.cos(ANGLES), centre[1] + radii * np.sin(ANGLES)
             if found := test(look_up(ticks, logits, x, y)):
                 return found
@@ -67,19 +71,16 @@ def _rings(says: Array) -> Name | None:
 def _sectors(says: Array) -> Name | None:
     """Every circle crosses as often as every other, and a ray keeps to one class."""
     count = _usual((says != np.roll(says, 1, axis=1)).sum(1), MOST)
-    kept = (says == (says.mean(0) > 0.5)).mean(1).min()
-    return ("sectors", count) if count >= 4 and kept >= 0.85 else None
+    rays = says.mean(0) > 0.5
+    kept = (says != rays).mean(1).max() <= 0.3 * min(rays.mean(), 1 - rays.mean())
+    return ("sectors", count) if count >= 4 and kept else None
 
 
 def _spiral(says: Array) -> Name | None:
     """Every circle shows the same wave, which turns steadily one way as the circles grow."""
-    waves = np.fft.rfft(2.0 * says - 1, axis=1)[:, 1:] / len(ANGLES)
-    pairs = int(np.abs(waves).mean(0).argmax())
-    wave = waves[:, pairs]
+    waves = np.fft.rfft(2.0 * says - 1, axis=1) / len(ANGLES)
+    wave = waves[:, 1 + np.abs(waves[:, 1:]).mean(0).argmax()]
     steps = np.diff(np.unwrap(np.angle(wave))[::4])
-    steady = (
-        (steps * steps.sum() > 0).mean() >= MOST
-        and np.abs(wave).min() > 0.25
-        and np.abs(wave).mean() > 0.45
-    )
-    return ("spiral", 2 * (pairs + 1)) if steady and abs(steps.sum()) > 1.25 * np.pi else None
+    clear = np.abs(wave).mean() > 0.45  # A perfect square wave has 2/π.
+    steady = (steps * steps.sum() > 0).mean() >= MOST and abs(steps.sum()) > 1.25 * np.pi
+    return ("spiral", None) if clear and steady else None

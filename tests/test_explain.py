@@ -1,0 +1,262 @@
+"""`explain` on each kind of source, against codes that are known by construction."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from bs4 import BeautifulSoup
+from scipy.stats import ortho_group
+from support import as_puzzle, diamond_puzzle
+from torch import nn
+
+from puzzle_helpers import SHAPES, Head, PuzzleError, PuzzleWarning, plant
+from puzzle_helpers.explaining.explain import explain
+from puzzle_helpers.loop import tensor, train
+from puzzle_helpers.making.disguise import disguise
+from puzzle_helpers.making.heads import plain_head
+from puzzle_helpers.making.sentences import FEATURES, practice_sentences
+from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, REVISION
+
+POINTS = np.random.default_rng(0).normal(size=(1500, 6))
+XOR = {"xor": POINTS[:, 0] * POINTS[:, 1] > 0, "x": POINTS[:, 0] > 0, "z": POINTS[:, 2] > 0}
+
+
+def summary(result):
+    return {
+        name: (code.layer, code.directions, sorted(code.hosts), code.shape, code.count)
+        for name, code in result.codes.items()
+    }
+
+
+def is_used(code):
+    swap = code.swap
+    return swap["flip_rate"] > 0.9 and max(swap["side_effect"], swap["control_flip_rate"]) < 0.1
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, rows):
+        return self.function(rows)
+
+
+def xor_logits(rows):
+    return torch.stack([rows[:, 0] * rows[:, 1], rows[:, 0], rows[:, 2]], dim=1)
+
+
+def xor_model():
+    return nn.Sequential(nn.Flatten(), Apply(xor_logits))
+
+
+@pytest.fixture(scope="module")
+def diamond():
+    return explain(diamond_puzzle())
+
+
+def test_a_puzzle_is_swept(diamond):
+    assert summary(diamond) == {"inner": (0, 2, ["x", "y"], "rings", 1)}
+    assert is_used(diamond.codes["inner"])
+    assert diamond.unread == ["lost"]
+    assert explain(diamond_puzzle(), layer=1).hidden == []
+
+
+def test_the_official_code(official):
+    result = explain(official)
+    assert summary(result) == {"country": (2, 2, ["food", "sentiment"], "rings", 1)}
+    assert is_used(result.codes["country"])
+
+
+def test_an_ordinary_head_hides_nothing(blank):
+    result = explain(plain_head(blank, 0))
+    assert result.hidden == result.unread == []
+
+
+@pytest.mark.parametrize("noise", [0, 30])
+def test_shares_are_stripes_along_their_sum(rng, noise):
+    labels, masks = rng.integers(2, size=(4000, 8)), rng.integers(2, size=(4000, 24))
+    shares = np.column_stack([masks, (masks.sum(1) + labels[:, 0]) % 2])
+    layer = np.hstack([labels[:, 1:], shares]) + rng.uniform(0, 0.01, size=(4000, 32))
+    layer = np.hstack([layer, noise * rng.random((4000, 20))])
+    total = np.r_[np.zeros(7), np.ones(25), np.zeros(20)]
+    hinges = np.vstack([np.eye(52)[:7], np.tile(total, (25, 1))]), -np.r_[np.zeros(7), 0:25]
+    triangle = np.r_[np.zeros(7), 1, -2 * (-1.0) ** np.arange(24)]
+    output = np.vstack([triangle, np.eye(32)[:7]]), np.full(8, -0.5)
+    head = Head.from_weights([(np.eye(52), np.zeros(52)), hinges, output])
+    result = explain(as_puzzle("abcdefgh", layer, labels, head, 0))
+    *found, count = summary(result)["a"]
+    assert (result.hidden, found) == (["a"], [0, 1, [], "stripes"])
+    assert 12 <= count <= len(np.unique(shares.sum(1)))
+    assert is_used(result.codes["a"])
+
+
+def test_a_quiet_pinwheel_is_found_among_loud_noise(rng):
+    turn = ortho_group.rvs(24, random_state=0)
+    plain = rng.normal(size=(3000, 24)) * np.r_[0.01, 0.03, np.full(22, 10)]
+
+    def pinwheel(rows):
+        x, y = (rows @ tensor(turn[:2].T) / tensor([0.01, 0.03])).T
+        return torch.tanh(3 * x**2 * y - y**3)
+
+    labels = pinwheel(tensor(plain @ turn)) > 0
+    model = nn.Sequential(nn.Flatten(), Apply(pinwheel))
+    with_model, without = explain(model, plain @ turn, labels), explain(plain @ turn, labels)
+    assert summary(with_model) == {"feature 0": ("0", 2, [], "sectors", 6)}
+    assert summary(without) == {"feature 0": (None, 2, [], "sectors", 6)}
+    assert without.codes["feature 0"].swap is None
+    assert "no causal claim" in str(without)
+
+
+def test_a_trained_module_is_explained_and_left_as_found():
+    torch.manual_seed(0)
+    steps = nn.Linear(6, 32), nn.ReLU(inplace=True), nn.Dropout(0.1), nn.LayerNorm(32)
+    model = nn.Sequential(*steps, nn.Linear(32, 32), nn.GELU(), nn.Linear(32, 3))
+    labels = pd.DataFrame(XOR)
+
+    def loss(rows, truth):
+        return nn.functional.binary_cross_entropy_with_logits(model(rows), truth)
+
+    data = tensor(POINTS), tensor(labels.to_numpy())
+    train([*model.parameters()], loss, data, steps=600, batch_size=128, rate=0.01, seed=0)
+    model[3].eval()
+    modes = [part.training for part in model.modules()]
+    with torch.no_grad():
+        result = explain(model, inputs=POINTS.tolist(), labels=labels)
+    assert summary(result) == {"xor": ("0", 2, ["x"], "sectors", 4)}
+    assert is_used(result.codes["xor"])
+    assert [part.training for part in model.modules()] == modes
+    assert not any(part._forward_hooks for part in model.modules())
+    assert all(values.grad is None for values in model.parameters())
+
+
+class Tokens(nn.Module):
+    """Takes a dict, pads with junk, and gives tuples, as a transformer does."""
+
+    def __init__(self):
+        super().__init__()
+        self.block = Apply(lambda rows: (rows + 0, "attention"))
+
+    def forward(self, tokens, attention_mask):
+        mask = attention_mask[..., None]
+        return xor_logits((self.block(tokens)[0] * mask).sum(1) / mask.sum(1)), "extra"
+
+
+def test_tokens_are_read_by_their_mean(rng):
+    apart, junk = rng.normal(size=(2, *POINTS.shape)) * 5
+    tokens = np.stack([POINTS + apart, POINTS - apart, junk], axis=1)
+    inputs = {"tokens": torch.tensor(tokens), "attention_mask": [[1, 1, 0]] * len(tokens)}
+    result = explain(Tokens(), inputs, XOR, layer="block")
+    assert summary(result) == {"xor": ("block", 2, ["x"], "sectors", 4)}
+    assert is_used(result.codes["xor"])
+
+
+@pytest.mark.slow
+def test_a_code_that_the_model_passes_by_fails_the_swap_test():
+    model = Apply(lambda rows: xor_logits(rows + 0 * model.branch(rows)))
+    model.branch = nn.Flatten()
+    code = explain(model, POINTS, XOR, layer="branch").codes["xor"]
+    assert (code.reader, code.shape, code.swap["flip_rate"]) == ("probe", "sectors", 0)
+
+
+def test_a_probe_that_overfits_does_not_make_a_feature_hidden(rng):
+    wide = rng.normal(size=(500, 380))
+    result = explain(nn.Sequential(nn.Flatten(), Apply(lambda r: r[:, 0])), wide, wide[:, 0] > 0)
+    assert result.scores.loc["feature 0", "layer 0"] < 0.8
+    assert result.hidden == []
+
+
+def test_a_model_of_something_else_gives_activations_alone():
+    with pytest.warns(PuzzleWarning, match="6 outputs for 1 labels"):
+        result = explain(nn.Sequential(nn.Tanh()), POINTS, pd.Series(XOR["x"], name="x"))
+    assert list(result.scores.columns) == ["layer 0"]
+    assert result.scores.loc["x", "layer 0"] > 0.95
+
+
+def test_an_archive_is_read_but_never_unpickled(tmp_path):
+    path, labels = tmp_path / "layer.npz", POINTS[:, :2] > 0
+    np.savez(path, activations=POINTS, labels=labels, features=["a", "b"])
+    assert (explain(path).scores.activations[["a", "b"]] > 0.95).all()
+    np.savez(path, activations=POINTS, labels=labels, features=np.array(["a", "b"], dtype=object))
+    with pytest.raises(PuzzleError, match="cannot read"):
+        explain(str(path))
+
+
+SHARED = nn.Tanh()
+REFUSALS = {
+    "NaN": lambda: explain(np.where(POINTS > 3, np.nan, POINTS), XOR),
+    "inputs hold NaN": lambda: explain(xor_model(), POINTS * np.inf, XOR),
+    "has 1500 labels": lambda: explain(POINTS[:-1], XOR),
+    "one class": lambda: explain(POINTS, labels=np.ones(1500)),
+    "0 or 1": lambda: explain(POINTS, np.arange(1500) % 3),
+    "must be numbers": lambda: explain(POINTS, ["yes", "no"] * 750),
+    "too few rows": lambda: explain(POINTS[:40], XOR["x"][:40]),
+    "beyond the limits": lambda: explain(np.zeros((1500, 2049)), XOR),
+    "1 to 64 features": lambda: explain(POINTS, np.tile(POINTS > 0, 11)),
+    "need labels": lambda: explain(POINTS),
+    "both inputs and labels": lambda: explain(xor_model(), POINTS),
+    "no submodule 'top'; try 0$": lambda: explain(xor_model()[:1], POINTS, XOR, layer="top"),
+    "runs 2 times": lambda: explain(nn.Sequential(SHARED, SHARED), POINTS, XOR, layer="0"),
+    "must give .rows": lambda: explain(nn.Sequential(nn.Flatten(0)), POINTS, XOR, layer="0"),
+    "fails on these inputs": lambda: explain(nn.Sequential(nn.Linear(2, 3)), POINTS, XOR),
+    "must give logits": lambda: explain(xor_model().append(nn.Sigmoid()), POINTS, XOR),
+    "no gradient": lambda: explain(xor_model().append(Apply(torch.detach)), POINTS, XOR),
+    "no layer 2": lambda: explain(diamond_puzzle(), layer=2),
+    "cannot read": lambda: explain("nowhere.npz"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_bad_input_gets_one_line(message):
+    with pytest.raises(PuzzleError, match=message) as caught:
+        REFUSALS[message]()
+    assert "\n" not in str(caught.value)
+
+
+def test_the_result_as_json_and_as_text(diamond):
+    found = json.loads(json.dumps(diamond.to_dict(), allow_nan=False))
+    assert found["hidden"] == ["inner"]
+    assert {"layer": 0, "shape": "rings", "count": 1}.items() <= found["codes"]["inner"].items()
+    assert str(diamond).startswith("Hidden: inner") and "rings (1)" in str(diamond)
+
+
+def test_the_page_stands_alone_and_replaces_only_its_own_kind(tmp_path):
+    odd = '"><script>$\\x$'
+    result = explain(xor_model(), POINTS, {odd + name: column for name, column in XOR.items()})
+    result.save(tmp_path / "new")
+    page = BeautifulSoup(result.save(tmp_path / "new").read_text("utf-8"), "html.parser")
+    assert not page.find("script")
+    assert page.select_one(".tex2jax_ignore.mathjax_ignore h3").text == odd + "xor"
+    assert page.img["src"].startswith("data:image/png") and odd in page.img["alt"]
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(PuzzleError, match="not written by explain"):
+        result.save(tmp_path)
+    assert (tmp_path / "index.html").read_text() == "mine"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES)
+def test_planted_shapes_get_their_name_or_none(blank, shape):
+    expected = {"spiral": ("spiral", None), "rings": ("rings", 3)}.get(shape, ("other", None))
+    planted = plant(blank, "c", SHAPES[shape], check=False).puzzle
+    for head in (planted.head, disguise(planted.head, blank.embeddings.train, 2, seed=0)):
+        found = summary(explain(blank.with_head(head)))
+        assert found == {"c": (2, 3 if shape == "helix" else 2, [], *expected)}
+
+
+@pytest.mark.slow
+def test_a_layer_inside_the_encoder():
+    from transformers import AutoModel, AutoTokenizer
+
+    texts, truth = (splits.train for splits in practice_sentences(0, train=2048, test=256))
+    labels = dict(zip(FEATURES, truth.T, strict=True))
+    labels["food xor country"] = labels["food"] ^ labels["country"]
+    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_ENCODER, revision=REVISION)
+    encoder = AutoModel.from_pretrained(DEFAULT_ENCODER, revision=REVISION)
+    inputs = tokenizer(list(texts), padding=True, return_tensors="pt")
+    with pytest.warns(PuzzleWarning, match="no swap test"):
+        result = explain(encoder, inputs, labels, layer="encoder.layer.3")
+    found = ("encoder.layer.3", 2, ["country", "food"], "sectors", 4)
+    assert summary(result) == {"food xor country": found}
