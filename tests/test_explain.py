@@ -196,6 +196,7 @@ REFUSALS = {
     "beyond the limits": lambda: explain(np.zeros((1500, 2049)), XOR),
     "1 to 64 features": lambda: explain(POINTS, np.tile(POINTS > 0, 11)),
     "need labels": lambda: explain(POINTS),
+    "must be .rows, units": lambda: explain(POINTS[:, 0], XOR),
     "both inputs and labels": lambda: explain(xor_model(), POINTS),
     "no submodule 'top'; try 0$": lambda: explain(xor_model()[:1], POINTS, XOR, layer="top"),
     "runs 2 times": lambda: explain(nn.Sequential(SHARED, SHARED), POINTS, XOR, layer="0"),

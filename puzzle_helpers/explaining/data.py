@@ -27,12 +27,10 @@ def numbers(values: Any, what: str) -> Array:
     return array
 
 
-def check_size(shape: tuple[int, ...], rows: int) -> None:
-    if len(shape) != 2 or 0 in shape:
-        raise PuzzleError(f"the activations must have the shape (rows, units), not {shape}")
-    if shape[1] > MOST_UNITS or rows * shape[1] > MOST_VALUES:
+def check_size(rows: int, units: int) -> None:
+    if units > MOST_UNITS or rows * units > MOST_VALUES:
         limits = f"{MOST_UNITS:,} units and {MOST_VALUES:,} values"
-        raise PuzzleError(f"{rows:,} rows of {shape[1]:,} units are beyond the limits of {limits}")
+        raise PuzzleError(f"{rows:,} rows of {units:,} units are beyond the limits of {limits}")
 
 
 def split_labels(labels: Any, count: int) -> tuple[list[str], Splits, Splits]:

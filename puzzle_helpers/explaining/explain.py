@@ -1,5 +1,6 @@
 """`explain`: from any source to the code of each hidden feature."""
 
+import copy
 import warnings
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,10 @@ def explain(
         return _module(Model(source, inputs), labels, layer)
     if (inputs is None) == (labels is None) or layer is not None:
         raise PuzzleError("activations need labels, and take neither inputs nor a layer")
-    model = Model(nn.Sequential(nn.Identity()), numbers(source, "activations"))
+    activations = numbers(source, "activations")
+    if activations.ndim not in (2, 3) or not activations.size:
+        raise PuzzleError(f"the activations must be (rows, units), not {activations.shape}")
+    model = Model(nn.Sequential(nn.Identity()), activations)
     features = split_labels(inputs if labels is None else labels, model.count)
     return _sweep(model, {None: "0"}, *features, answers=None)
 
@@ -47,7 +51,7 @@ def _puzzle(puzzle: Puzzle, layer: Any) -> Explanation:
     layers = {number: f"layers.{2 * number + 1}" for number in range(puzzle.head.depth)}
     if layer is not None and layer not in layers:
         raise PuzzleError(f"there is no layer {layer!r}: choose from {list(layers)}")
-    model = Model(puzzle.head, np.vstack(puzzle.embeddings))
+    model = Model(copy.deepcopy(puzzle.head).double(), np.vstack(puzzle.embeddings))
     rows = Splits(*np.split(np.arange(model.count), [len(puzzle.labels.train)]))
     chosen = {number: name for number, name in layers.items() if layer in (None, number)}
     return _sweep(model, chosen, list(puzzle.features), puzzle.labels, rows, puzzle.answers())
@@ -85,10 +89,10 @@ def _sweep(
         scores["activations" if title is None else f"layer {title}"] = judged.linear
         for feature in judged.index[judged.verdict == "hidden"]:
             settled = any(code.reader == "model" for code in codes[feature])
-            if (layer.decides or not settled) and (code := layer.code(feature, title)):
+            if (feature in layer.decides or not settled) and (code := layer.code(feature, title)):
                 codes[feature].append(code)
     if answers:
-        scores["the model itself"] = judged.model
+        scores["model"] = judged.model
     best = {
         feature: min(found, key=lambda code: (code.reader != "model", code.directions))
         for feature, found in codes.items()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,19 @@ FAITHFUL = 0.9  # A shape is named only if its picture gives this share of the r
 
 class Layer:
     def __init__(
-        self, model: Model, name: str, rows: Splits, labels: dict[str, Splits], answers: Any
+        self,
+        model: Model,
+        name: str,
+        rows: Splits,
+        labels: dict[str, Splits],
+        answers: Splits | None,
     ) -> None:
         """`answers` are the model's on `rows`, or None if it does not predict these labels."""
         self.model, self.name, self.rows = model, name, rows
         self.labels, self.answers = labels, answers
         self.activations = rows.map(partial(model.activations, name))
         self.guesses = {f: _linear(self.activations, truth) for f, truth in labels.items()}
-        # Until the model or a probe says otherwise, suppose that the layer holds every label.
+        # Without a model the labels stand in for its answers, until `code` has fitted a probe.
         self.scores: dict[str, Any] = {
             feature: self._judge(feature, answers.test[:, column] if answers else truth.test)
             for column, (feature, truth) in enumerate(labels.items())
@@ -46,16 +52,16 @@ class Layer:
         return whitening(self.activations.train)
 
     @cached_property
-    def decides(self) -> bool:
-        """Whether the model's answers follow this layer alone, even with other rows as input.
+    def decides(self) -> list[str]:
+        """The features whose answers follow this layer alone, even with other rows as input.
         They do not if a skip connection passes it by, or if more than the tokens' mean matters."""
         if self.answers is None:
-            return False
+            return []
         says = self.model.logits(np.roll(self.rows.test, 1), self.name, self.activations.test) > 0
-        return (says == self.answers.test).mean(0).min() > 0.99
+        return list(compress(self.labels, (says == self.answers.test).mean(0) > 0.99))
 
     def _reader(self, feature: str, column: int) -> Reader:
-        if not self.decides:
+        if self.answers is None or feature not in self.decides:
             return fit_probe(self.white, self.activations.train, self.labels[feature].train)
 
         def logit(points: Array) -> Array:
@@ -63,12 +69,9 @@ class Layer:
 
         some = some_rows(len(self.rows.train), 4_000)
         sample = self.rows.train[some], self.name, self.activations.train[some]
-        found, test = (
-            clear_axes(self.white, self.model.slopes(*sample, column)),
-            self.activations.test,
-        )
+        found = clear_axes(self.white, self.model.slopes(*sample, column))
         # A further direction may move the logit and yet never change its sign.
-        plane = found.axes[:2]
+        plane, test = found.axes[:2], self.activations.test
         alone = logit(plane.move(np.roll(test, 1, axis=0), plane.coordinates(test))) > 0
         if (alone == self.answers.test[:, column]).mean() > 0.98:
             found = replace(found, needed=min(found.needed, 2))
@@ -88,27 +91,30 @@ class Layer:
         shares = overlaps(reader.found, self.activations.train, others)
         hosts = list(shares.index[(shares >= HOST) & (shares.index != feature)])
 
-        regions = self._regions(feature, reader, inside.train)
+        regions = self._regions(reader, inside.train)
         jitter = np.random.default_rng(0).uniform(-0.9, 0.9, len(says)) * regions.ticks[-1]
         points = np.column_stack([inside.test, jitter])[:, :2]
         drawn = shapes.look_up(regions.ticks, regions.logits, *points.T)
         shape = shapes.OTHER
         if len(subspace) <= 2 and (drawn == says).mean() >= FAITHFUL:
             shape = shapes.name(regions.ticks, regions.logits, inside.train)
-        edited = partial(self.model.logits, self.rows.test, self.name)
+        test = None
+        if self.answers:
+            edited = partial(self.model.logits, self.rows.test, self.name)
+            test = swap(edited, self.activations, self.answers, column, subspace)
         return Code(
             title,
             len(subspace),
             hosts,
             *shape,
-            reader="model" if self.decides else "probe",
+            reader="model" if feature in self.decides else "probe",
             accuracy=scores[0]["model"],
             linear=scores[0]["linear"],
-            swap=self.answers and swap(edited, self.activations, self.answers, column, subspace),
+            swap=test,
             picture=(regions, (points, truth.test)),
         )
 
-    def _regions(self, feature: str, reader: Reader, points: Array) -> Regions:
+    def _regions(self, reader: Reader, points: Array) -> Regions:
         """The logit over the first two directions. The rest of the layer comes from real rows,
         a random one for each cell, since its average may be like none of them."""
         subspace, rows = reader.found.subspace, self.activations.train
@@ -120,8 +126,8 @@ class Layer:
             logits.append(reader.logit(subspace.move(rng.choice(rows, len(ticks)), cells[:, :-1])))
         if len(subspace) == 1:
             flat = np.tile(np.mean(logits, axis=0), (len(ticks), 1))
-            return Regions(feature, ("direction 1", "random jitter"), ticks, flat)
-        return Regions(feature, ("direction 1", "direction 2"), ticks, gaussian_filter(logits, 1.5))
+            return Regions("it", ("direction 1", "random jitter"), ticks, flat)
+        return Regions("it", ("direction 1", "direction 2"), ticks, gaussian_filter(logits, 1.5))
 
 
 def _linear(activations: Splits, labels: Splits) -> Array:

@@ -44,14 +44,12 @@ class Model:
                     self.activations(name, np.arange(2))
                     usable.append(name)
         if not 1 <= len(usable) <= MOST_LAYERS:
-            raise PuzzleError(
-                f"a sweep takes 1 to {MOST_LAYERS} layers, not {len(usable)}; name one"
-            )
+            raise PuzzleError(f"name a layer: a sweep takes 1 to {MOST_LAYERS}, not {len(usable)}")
         return usable
 
     def activations(self, layer: str, rows: Array) -> Array:
         with torch.no_grad():
-            check_size(tuple(self._run(rows[:2], layer)[1].shape), self.count)
+            check_size(self.count, self._run(rows[:2], layer)[1].shape[1])
             parts = [self._run(rows[batch], layer)[1] for batch in _batches(rows)]
         return numbers(torch.cat(parts), f"activations of {layer!r}")
 
@@ -90,11 +88,10 @@ class Model:
             if not torch.is_tensor(values) or values.ndim not in (2, 3) or len(values) != len(rows):
                 raise _NotALayer(f"{layer!r} must give (rows, units) or (rows, tokens, units)")
             tokens = values.reshape(len(rows), -1, values.shape[-1])
-            mask = batch.get("attention_mask", torch.ones(()))
-            real = (mask if mask.shape == tokens.shape[:2] else torch.ones(tokens.shape[:2])).to(
-                tokens
-            )
-            seen.append(((tokens * real[..., None]).sum(1) / real.sum(1, keepdim=True)).detach())
+            real = torch.ones_like(tokens[..., :1])
+            if (mask := batch.get("attention_mask")) is not None and mask.shape == real.shape[:2]:
+                real = real * mask[..., None]
+            seen.append(((tokens * real).sum(1) / real.sum(1)).detach())
             if to is None:
                 return None
             moved = (tokens - seen[-1][:, None] + to.to(tokens)[:, None]).reshape(values.shape)

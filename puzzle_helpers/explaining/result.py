@@ -20,9 +20,10 @@ _MARK = "<!DOCTYPE html><!-- puzzle-helpers explain -->"
 _TOP = """<html lang="en"><meta charset="utf-8"><title>Hidden features</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
 <style>body { font: 1rem/1.5 system-ui; max-width: 44rem; margin: auto; padding: 1rem }
-table { border-collapse: collapse } th, td { padding: .2rem .8rem .2rem 0; text-align: left }
+table { border-collapse: collapse; font-size: .85rem; margin-bottom: 1rem }
+th, td { padding: .2rem .5rem .2rem 0; text-align: left }
 tr { border-bottom: 1px solid #ddd } h2, h3 { overflow-wrap: anywhere }</style>"""
-_SCORES = "Balanced test accuracy of a linear probe"
+_SCORES = "Balanced test accuracy, by linear probe at each layer"
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Explanation:
         code = self.codes[feature]
         plane, cloud = code.picture
         part = f", in 2 of {code.directions} directions" * (code.directions > 2)
-        figure = regions.code(plane, {f"Test rows{part}": cloud})
+        figure = regions.code(plane, {f"{feature}: test rows{part}": cloud})
         figure.set_size_inches(6, 6.3)
         *_, says = figure.legends[0].get_texts()
         says.set_text(f"the {code.reader} says yes")
