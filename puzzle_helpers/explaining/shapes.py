@@ -1,0 +1,86 @@
+"""Naming a decision region, by counting its crossings along rays and round circles."""
+
+from itertools import product
+from math import hypot
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from puzzle_helpers.arrays import Array
+
+Name = tuple[str, int | None]
+OTHER: Name = ("other", None)
+ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+MOST = 0.9  # "Every" ray or circle means this share of them: a trained boundary has flaws.
+
+
+def name(ticks: Array, logits: Array, points: Array) -> Name:
+    """The shape of a grid of logits (rows go up) where the whitened `points` lie, and its count."""
+    return (
+        _line(ticks, logits[0], points[:, 0])
+        if points.shape[1] == 1
+        else _plane(ticks, logits, points)
+    )
+
+
+def look_up(ticks: Array, logits: Array, x: Array, y: Array) -> Array:
+    """The grid's yes or no at these places."""
+    cells = (np.array([y, x]) - ticks[0]) / (ticks[1] - ticks[0])
+    return map_coordinates(logits, cells, order=1, mode="nearest") > 0
+
+
+def _line(ticks: Array, logits: Array, points: Array) -> Name:
+    """Only a stripe that holds some of the points counts."""
+    says = np.interp(np.sort(points), ticks, logits) > 0
+    runs = np.split(says, np.flatnonzero(np.diff(says)) + 1)
+    stripes = 1 + int(np.diff([run[0] for run in runs if len(run) > len(says) / 500]).sum())
+    return ("stripes", stripes) if stripes > 3 else ("band", None) if stripes == 3 else OTHER
+
+
+def _plane(ticks: Array, logits: Array, points: Array) -> Name:
+    """The centre is unknown, so we look from many. The most central to show a shape names it."""
+    centres = [
+        place for place in product(np.linspace(-1.5, 1.5, 21), repeat=2) if hypot(*place) <= 1.5
+    ]
+    for centre in sorted(centres, key=lambda place: hypot(*place)):
+        distances = np.hypot(*(points - centre).T)
+        for test, span in ((_sectors, (0.1, 0.9)), (_spiral, (0.1, 0.85)), (_rings, (0, 0.98))):
+            inner, outer = np.quantile(distances, span)
+            radii = np.linspace(inner, outer, 60)[:, None]
+            x, y = centre[0] + radii * np.cos(ANGLES), centre[1] + radii * np.sin(ANGLES)
+            if found := test(look_up(ticks, logits, x, y)):
+                return found
+    return OTHER
+
+
+# Each test sees the answers in polar form: a row is a circle, and a column is a ray.
+
+
+def _usual(counts: Array, share: float) -> int:
+    """The count on which this share agree, or else 0."""
+    tally = np.bincount(counts)
+    return int(tally.argmax()) if tally.max() >= share * len(counts) else 0
+
+
+def _rings(says: Array) -> Name | None:
+    """Every ray starts in one class, and crosses as often as every other."""
+    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == (says[0].mean() > 0.5)), 0.98)
+    return ("rings", count) if count else None
+
+
+def _sectors(says: Array) -> Name | None:
+    """Every circle crosses as often as every other, and a ray keeps to one class."""
+    count = _usual((says != np.roll(says, 1, axis=1)).sum(1), MOST)
+    rays = says.mean(0) > 0.5
+    kept = (says != rays).mean(1).max() <= 0.3 * min(rays.mean(), 1 - rays.mean())
+    return ("sectors", count) if count >= 4 and kept else None
+
+
+def _spiral(says: Array) -> Name | None:
+    """Every circle shows the same wave, which turns steadily one way as the circles grow."""
+    waves = np.fft.rfft(2.0 * says - 1, axis=1) / len(ANGLES)
+    wave = waves[:, 1 + np.abs(waves[:, 1:]).mean(0).argmax()]
+    steps = np.diff(np.unwrap(np.angle(wave))[::4])
+    clear = np.abs(wave).mean() > 0.45  # A perfect square wave has 2/π.
+    steady = (steps * steps.sum() > 0).mean() >= MOST and abs(steps.sum()) > 1.25 * np.pi
+    return ("spiral", None) if clear and steady else None
