@@ -41,29 +41,29 @@ def fit_probe(white: Subspace, activations: Array, labels: Array) -> Reader:
     weights = np.where(labels, 1 / labels.mean(), -1 / (1 - labels.mean()))  # signed, balanced
     data = tensor(points[rows]), tensor(weights[rows])
 
-    def misses(says: Array) -> float:
-        return np.average(says != labels[held], weights=np.abs(weights[held]))
-
     def error(network: nn.Module) -> float:
-        return misses(network(tensor(points[held])).numpy() > 0)
+        says = network(tensor(points[held])).numpy() > 0
+        return np.average(says != labels[held], weights=np.abs(weights[held]))
 
     def view_error(view: Array) -> float:
         flat = points @ view.T
-        return misses(KNeighborsRegressor(9).fit(flat[rows], weights[rows]).predict(flat[held]) > 0)
+        neighbours = KNeighborsRegressor(9).fit(flat[rows], weights[rows])
+        return -neighbours.score(flat[held], weights[held])
 
     def axes(network: nn.Module) -> Reading:
         slopes = gradients(network, points[some_rows(len(points), 4_000)])
         return clear_axes(white, slopes @ white.read.T)
 
     guesses = _guesses(points[rows], weights[rows])
-    views = [np.array(v) for guess in guesses for k in (1, 2, 3) for v in combinations(guess, k)]
-    starts = min(views, key=view_error), np.vstack(guesses)
-    best = min(
-        *(_fit(data, start, False) for start in starts), _fit(data, starts[1], True), key=error
-    )
+    views = [np.array(v) for guess in guesses for k in (2, 3) for v in combinations(guess, k)]
+    view, everything = min(views or guesses, key=view_error), np.vstack(guesses)
+    tries = (view, False), (everything, False), (everything, True)
+    best = min((_fit(data, *options) for options in tries), key=error)
     for _ in range(2):  # With fewer directions to search, the next network finds finer detail.
         found = axes(best)
-        start = found.axes[: max(2, found.needed)].write @ white.read
+        start = found.subspace.write @ white.read
+        if len(start) == 1 < len(white):  # Stripes may be a checkerboard, seen along a diagonal.
+            start = min((np.vstack([start, other]) for other in everything), key=view_error)
         best = min(_fit(data, start, False), _fit(data, start, True), best, key=error)
         if error(best) < 0.02:
             break
