@@ -82,9 +82,8 @@ class Essay:
         """Mark a claim as true of this run, or as not. A false one fails the default report."""
         if self._strict and not holds:
             raise BrokenClaim(claim)
-        _say(
-            *((f"✓ {claim}", "check") if holds else (f"✗ Not true of this run: {claim}", "notice"))
-        )
+        mark, role = ("✓", "check") if holds else ("✗ Not true of this run:", "notice")
+        _say(f"{mark} {claim}", role)
 
     def end_unless(self, holds: Any, reason: str) -> None:
         """End the chapter here, giving the reason, unless the rest of it applies."""
@@ -121,10 +120,8 @@ class Essay:
         details = {"figure": f"task{self.task}_{name}", "label": label, "caption": caption}
         hint = ""
         if live is not None:
-            data[PLOTLY], hint = (
-                json.loads(live.to_json()),
-                " Point at it to wake it in JupyterLab.",
-            )
+            data[PLOTLY] = json.loads(live.to_json())
+            hint = " Live on the site, and in JupyterLab once you point at it."
         if play is not None:
             details["play"], hint = _plain(play, 3), " The site has a version to play with."
         display(data, raw=True, metadata={KEY: details, "image/png": {"alt": caption}})

@@ -49,9 +49,8 @@ def train(
         while step < steps:
             order = torch.tensor(list(sampler))
             losses = []
-            for batch in zip(
-                *(rows.index_select(0, order).split(batch_size) for rows in data), strict=True
-            ):
+            shuffled = (rows.index_select(0, order).split(batch_size) for rows in data)
+            for batch in zip(*shuffled, strict=True):
                 if step == steps:
                     break
                 step += 1

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
+from puzzle_helpers.training.warp import warp, warp_plane
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
@@ -21,7 +22,6 @@ from puzzle_helpers.arrays import Splits
 from puzzle_helpers.loading import find_puzzle
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, REVISION
 from puzzle_helpers.training.recipe import Recipe, retrain
-from puzzle_helpers.training.warp import warp, warp_plane
 
 LOAD_ENCODER = f"""
 from sentence_transformers import SentenceTransformer

@@ -1,4 +1,10 @@
-"""Small puzzles with planted answers. They need no encoder."""
+"""Small puzzles with planted answers, which need no encoder, and the notebooks' own functions."""
+
+import ast
+import json
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -42,3 +48,20 @@ def diamond_puzzle():
     return as_puzzle(
         ["x", "y", "z", "inner", "lost"], points, labels, Head.from_weights(weights), 0
     )
+
+
+def definitions(name, **given):
+    """A notebook's imports, functions and constants, with `given` for what its cells compute."""
+    path = Path(__file__).parents[1] / "notebooks" / f"{name}.ipynb"
+    scope = {"__name__": "__main__", **given}
+    for cell in json.loads(path.read_text("utf-8"))["cells"]:
+        for node in ast.parse("".join(cell["source"]) if cell["cell_type"] == "code" else "").body:
+            constant = isinstance(node, ast.Assign) and (
+                "parameters" in cell["metadata"].get("tags", [])
+                or getattr(node.targets[0], "id", "").endswith(("_targets", "is_odd"))
+            )
+            if constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef):
+                with suppress(NameError):  # A constant may need something that was not given.
+                    exec(compile(ast.Module([node], []), name, "exec"), scope)
+                scope.update(given)
+    return SimpleNamespace(**scope)

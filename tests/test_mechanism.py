@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from puzzle_helpers.analysis.boundary import answer_map, boundary, hinges
+from puzzle_helpers.analysis.reading import reading, tenants
 from support import diamond_puzzle
 
 from puzzle_helpers import audit
 from puzzle_helpers.analysis import interventions, rules
 from puzzle_helpers.analysis.audit import moment_gaps, turns
-from puzzle_helpers.analysis.boundary import answer_map, boundary, hinges
-from puzzle_helpers.analysis.reading import reading, tenants
 from puzzle_helpers.analysis.subspace import Subspace
 from puzzle_helpers.training.shapes import SHAPES, TURNS, even_spiral
 

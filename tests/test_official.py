@@ -1,11 +1,11 @@
 """Values for the official puzzle that were measured independently of this package."""
 
 import pytest
+from puzzle_helpers.analysis.pairs import minimal_pairs
+from puzzle_helpers.analysis.reading import reading, tenants
 
 from puzzle_helpers import solve
 from puzzle_helpers.analysis.lda import lda
-from puzzle_helpers.analysis.pairs import minimal_pairs
-from puzzle_helpers.analysis.reading import reading, tenants
 
 
 def test_the_model_gives_its_known_answers(official):

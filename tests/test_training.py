@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from benchmark import plain_recipe
+from puzzle_helpers.training.warp import warp, warp_plane
 from support import synthetic_puzzle
 
 from puzzle_helpers import SHAPES, PuzzleError, ShapeNotReached, plant, solve
@@ -13,7 +14,6 @@ from puzzle_helpers.making.disguise import disguise
 from puzzle_helpers.making.heads import plain_head, radius_head
 from puzzle_helpers.training.blueprint import free_directions
 from puzzle_helpers.training.recipe import Recipe, retrain
-from puzzle_helpers.training.warp import warp, warp_plane
 
 
 @pytest.fixture(scope="module")

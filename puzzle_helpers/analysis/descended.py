@@ -15,11 +15,8 @@ def network(inputs: Splits, labels: Array, hidden: tuple[int, ...]) -> Array:
 
     In few dimensions the detail may be fine, so there we also try two steeper starts.
     """
-    points, signs, width = (
-        tensor(inputs.train),
-        tensor(2 * labels[:, None] - 1),
-        inputs.test.shape[1],
-    )
+    points, signs = tensor(inputs.train), tensor(2 * labels[:, None] - 1)
+    width = points.shape[1]
     steepness = torch.tensor([1.0, 3.0, 6.0] if width <= 3 else [1.0])[:, None, None]
     heads = Heads([Head([width, *hidden, 1]) for _ in steepness])
     heads.weights[0] *= steepness

@@ -31,10 +31,6 @@ class Heads:
 
     def split(self) -> list[Head]:
         """A copy of each head as it is now."""
-        pairs = list(zip(self.weights, self.biases, strict=True))
-        return [
-            Head.from_weights(
-                [(w[n].detach().numpy().T, b[n, 0].detach().numpy()) for w, b in pairs]
-            )
-            for n in range(len(self.weights[0]))
-        ]
+        weights = zip(*(w.detach().mT.numpy() for w in self.weights), strict=True)
+        biases = zip(*(b.detach()[:, 0].numpy() for b in self.biases), strict=True)
+        return [Head.from_weights(list(layers)) for layers in map(zip, weights, biases)]
