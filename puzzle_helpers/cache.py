@@ -56,7 +56,7 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
     """`function(*call)` for each call, cached. Those that miss the cache run on several cores."""
     function = inspect.unwrap(function)
-    jobs = [(_entry(function, call, {}), function, call, {}) for call in calls]
+    jobs: list[Any] = [(_entry(function, call, {}), function, call, {}) for call in calls]
     found = [_read(job[0]) for job in jobs]
     if missing := [job for job, value in zip(jobs, found, strict=True) if not value]:
         from joblib import Parallel, cpu_count, delayed

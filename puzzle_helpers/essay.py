@@ -66,7 +66,7 @@ class Essay:
 
         pd.set_option("display.float_format", "{:.3f}".format, "display.max_colwidth", 100)
         pd.set_option("display.html.use_mathjax", False)
-        if shell := get_ipython():
+        if (shell := get_ipython()) and shell.display_formatter:
             shell.display_formatter.formatters["image/png"].for_type(Figure, png)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PuzzleWarning)

@@ -8,17 +8,20 @@ import platform
 import sys
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
+from unittest.mock import patch
 
+import nbformat
 import numpy as np
 import psutil
 import torch
-from puzzle_helpers.training.warp import warp, warp_plane
+from nbclient import NotebookClient
+from support import definitions
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
 from puzzle_helpers import load_puzzle
-from puzzle_helpers.arrays import Splits
 from puzzle_helpers.loading import find_puzzle
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, REVISION
 from puzzle_helpers.training.recipe import Recipe, retrain
@@ -33,7 +36,7 @@ REPORT = "import sys, puzzle_helpers.cli as c; sys.exit(c.main())"
 
 
 def plain_recipe(original, embeddings, plane, target, epochs):
-    """The original's recipe in an ordinary loop, on the batches that ours sees. Mean losses."""
+    """The original's recipe in an ordinary loop, on the batches that ours sees."""
     head = copy.deepcopy(original).requires_grad_(False)
     head.layers[2:6].requires_grad_(True)
     optimiser = torch.optim.Adam(head.layers[2:6].parameters(), lr=0.01, weight_decay=0.001)
@@ -42,9 +45,9 @@ def plain_recipe(original, embeddings, plane, target, epochs):
     )
     data = TensorDataset(embeddings, target, original.layers[:8](embeddings).detach())
     sampler = RandomSampler(data, generator=torch.Generator().manual_seed(0))
-    loader, curve = DataLoader(data, batch_size=64, sampler=sampler), []
+    loader = DataLoader(data, batch_size=64, sampler=sampler)
     for _ in range(epochs):
-        losses = []
+        losses = []  # An ordinary loop logs these.
         for rows, place, anchor in loader:
             hidden = head.layers[:6](rows)
             shape = mse_loss((hidden - origin) @ read, place)
@@ -53,8 +56,35 @@ def plain_recipe(original, embeddings, plane, target, epochs):
             loss.backward()
             optimiser.step()
             losses.append(loss.item())
-        curve.append(np.mean(losses))
-    return np.array(curve)
+    return head
+
+
+def warp_setting(puzzle, feature):
+    """The notebook's plane, goal and loss for the original's warp."""
+    points, labels = puzzle.activations().train, puzzle.labels_of(feature).train
+    task = definitions("task3_warp")
+    plane = task.warp_plane(points, labels)
+    given = {"project": task.tensor(plane.read), "origin": task.tensor(plane.origin)}
+    return plane, task.warp(plane.coordinates(points), labels), definitions("task3_warp", **given)
+
+
+def slowest_cell(folder):
+    """The seconds and first line of the slowest cell, when each is rerun in a warm kernel."""
+    times = []
+    for path in sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")):
+        notebook = nbformat.read(path, 4)
+        count = len(notebook.cells)
+        notebook.cells += copy.deepcopy(notebook.cells)
+        with patch.dict(os.environ, PUZZLE_HELPERS_PUZZLE=str(folder), OMP_NUM_THREADS="1"):
+            NotebookClient(notebook, allow_errors=True).execute()
+        for cell in notebook.cells[count:]:
+            if stamps := cell.metadata.get("execution"):
+                start, end = (
+                    datetime.fromisoformat(stamps[f"iopub.status.{state}"])
+                    for state in ("busy", "idle")
+                )
+                times.append(((end - start).total_seconds(), cell.source.splitlines()[0]))
+    return max(times)
 
 
 def timed(function, *args):
@@ -102,33 +132,51 @@ def main():
         puzzle = load_puzzle(folder)
         Path(scratch, "texts").write_text(json.dumps(list(np.concatenate(puzzle.texts))))
         encoding = run(ENCODE, f"{scratch}/texts")[0]
-        activations, labels = puzzle.activations(), puzzle.labels_of("country")
-        plane = warp_plane(activations.train, labels.train)
-        goal = Splits(*map(warp, activations.map(plane.coordinates), labels))
-        inputs = puzzle.head, puzzle.embeddings.train, plane, goal.train
-        plain, plain_curve = timed(plain_recipe, *inputs, 1000)
-        os.environ["PUZZLE_HELPERS_CACHE"] = f"{scratch}/another cache"
-        fast, ours = timed(retrain, puzzle, plane, goal, Recipe())
+        plane, goal, task = warp_setting(puzzle, "country")
+        inputs = puzzle.head, puzzle.embeddings.train, plane, goal
+        plain, _ = timed(plain_recipe, *inputs, 1000)
+        recipe = Recipe([1, 2], 1000, 64, 0.01, 0.001, seed=0)
+        torch.set_num_threads(1)  # as in the report
+        fast, _ = timed(retrain, puzzle, task.two_terms, [(goal, 0.05, 1)], recipe)
 
-    baseline, apart = encoding + plain, np.abs(ours.losses / plain_curve - 1)
+        print("The cells, forge and explain", flush=True)
+        cell, which = slowest_cell(folder)
+        forge = REPORT, "forge", "--feature", "food", "--out", f"{scratch}/forged", "--force"
+        forge_cold = run(*forge)[0]
+        for entry in Path(scratch, "cache", "results").glob("*.zip"):
+            if entry.stat().st_size < 1_000_000:  # Keep only the embeddings.
+                entry.unlink()
+        forging = run(*forge)[0]
+        explaining = run(REPORT, "explain", folder, "--out", f"{scratch}/page")[0]
+        script = Path(__file__).with_name("benchmark_explain.py")
+        wide, wide_memory = run(f"import runpy; runpy.run_path({str(script)!r}, None, '__main__')")
+
+    baseline = encoding + plain
     print(f"\n{platform.machine()}, {os.cpu_count()} cores, torch {torch.__version__}")
     print(f"Baseline: {baseline:.0f} s ({encoding:.0f} s to encode, {plain:.0f} s to train)")
-    print(f"Loss curves apart: {apart[0]:.3%} in epoch 1, median {np.median(apart):.2%}")
+    print(f"Slowest cell: {which}")
     print("\n| What | Ours | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
     for what, seconds, against, target in [
         ("The recipe's training", fast, plain, 0.5),
         ("Report, empty caches", cold, baseline, 1.5),
-        ("Report, warm caches", warm, baseline, 0.25),
+        ("Report, warm caches", warm, baseline, 0.12),
+        ("Forge, encoding included", forge_cold, baseline, 0.25),
+        ("Forge, embeddings cached", forging, baseline, 0.25),
         ("Fresh Python to activations", ready, loading, 0.3),
     ]:
         verdict = f"at most {target}: {'met' if seconds <= target * against else 'missed'}"
         print(
             f"| {what} | {seconds:.1f} s | {against:.1f} s | {seconds / against:.2f} | {verdict} |"
         )
-    memory = max(cold_memory, warm_memory)
-    print(
-        f"| Peak memory | {memory:.2f} GB | | | under 2 GB: {'met' if memory < 2 else 'missed'} |"
-    )
+    for what, value, unit, target in [
+        ("Slowest cell, rerun", cell, "s", 3),
+        ("Explain, this puzzle", explaining, "s", 15),
+        ("Explain, 20,000 × 768", wide, "s", 120),
+        ("Its peak memory", wide_memory, "GB", 2),
+        ("The report's peak memory", max(cold_memory, warm_memory), "GB", 2),
+    ]:
+        verdict = f"at most {target}: {'met' if value <= target else 'missed'}"
+        print(f"| {what} | {value:.1f} {unit} | | | {verdict} |")
 
 
 if __name__ == "__main__":

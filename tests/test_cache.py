@@ -1,64 +1,94 @@
 import importlib
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import diamond_puzzle
 
 from puzzle_helpers import Head, PuzzleError, cache, storage
 
-calls = []
-
 
 @cache.cached
 def doubled(values, extra=0):
-    calls.append(1)
     time.sleep(0.05)
-    return {"values": 2 * values, "list": [1.5, "a"], "process": os.getpid()}
+    return {"values": 2 * values, "run": os.urandom(8), "process": os.getpid()}
 
 
 @pytest.fixture(autouse=True)
-def fresh(empty_cache):
-    calls.clear()
+def fresh(empty_cache): ...
 
 
 def test_the_key_covers_every_argument():
-    first = doubled(np.arange(4))
-    assert doubled(np.arange(4), extra=0)["values"] == pytest.approx(first["values"])
-    assert len(calls) == 1
-    doubled(np.arange(4).reshape(2, 2))
-    doubled(np.arange(4), Head([2, 2, 1]))
-    doubled(np.arange(4), Head([2, 2, 1]))
-    assert len(calls) == 4
+    assert doubled(np.arange(4))["run"] == doubled(np.arange(4), extra=0)["run"]
+    extras = [Head([2, 2, 1]), Head([2, 2, 1]), 0.0, {1: 2}, {1: 3}, pd.Series([1]), pd.Series([2])]
+    runs = [doubled(np.arange(4), extra)["run"] for extra in extras * 2]
+    assert len(set(runs)) == len(extras)
+    assert doubled(np.arange(4).reshape(2, 2))["values"].shape == (2, 2)
 
 
-def test_the_key_covers_the_code(tmp_path, monkeypatch):
+def test_a_cell_is_rerun_when_it_or_anything_that_it_names_changes():
+    notebook = {"__name__": "__main__", "cached": cache.cached, "os": os}
+
+    def run(cell):
+        exec(cell, notebook)
+        return notebook["f"]()
+
+    first = run("n = 1\ndef g(): return n\n@cached\ndef f(): return g(), os.urandom(8)")
+    assert run("urandom = unrelated = 5") == first
+    assert run("n = 2")[0] == 2 and run("def g(): return -n")[0] == -2
+    assert run("@cached\ndef f(): return [g() + 10 for _ in 'a']") == [8]
+    assert run("@cached\ndef f(): pass") is None
+    run("@cached\ndef h(): return 1\n@cached\ndef _h(): return 2")
+    assert (notebook["h"](), notebook["_h"]()) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("from kit import part", "part.g()"),
+        ("from kit.part import g", "g()"),
+        ("import kit.part", "kit.part.g()"),
+    ],
+)
+def test_the_key_follows_an_import(tmp_path, monkeypatch, line, call):
     monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "kit").mkdir()
     for answer in (1, 22):
-        source = f"from puzzle_helpers.cache import cached\nf = cached(lambda: {answer})"
-        (tmp_path / "edited.py").write_text(source)
+        (tmp_path / "kit" / "part.py").write_text(f"N = {answer}\ndef g(): return N")
         importlib.invalidate_caches()
-        cache._code_version.cache_clear()
-        assert importlib.reload(importlib.import_module("edited")).f() == answer
+        notebook = {"__name__": "__main__", "cached": cache.cached}
+        exec(f"{line}\nf = cached(lambda: {call})", notebook)
+        del sys.modules["kit"], sys.modules["kit.part"]
+        assert notebook["f"]() == answer
+
+
+def test_the_entries_used_longest_ago_go_first(monkeypatch, empty_cache):
+    monkeypatch.setattr(cache, "MOST_BYTES", 2_000_000)  # room for two
+    runs = [doubled(np.full(100_000, n))["run"] for n in (1, 2, 1, 3, 1, 2)]
+    assert runs[0] == runs[2] == runs[4] and runs[1] != runs[5]
+    assert len(list(empty_cache.rglob("*.zip"))) == 2
 
 
 @pytest.mark.parametrize("damage", ["empty", "truncated", "flipped"])
 def test_a_damaged_entry_is_rebuilt(empty_cache, damage):
-    doubled(np.ones(5000))
-    (entry,) = empty_cache.rglob("*.npz")
+    first = doubled(np.ones(5000))
+    (entry,) = empty_cache.rglob("*.zip")
     content = bytearray(entry.read_bytes())
     content[20_000] ^= 1
     entry.write_bytes({"empty": b"", "truncated": content[:999], "flipped": content}[damage])
-    assert (doubled(np.ones(5000))["values"] == 2).all() and len(calls) == 2
+    again = doubled(np.ones(5000))
+    assert (again["values"] == 2).all() and again["run"] != first["run"]
 
 
 def test_two_runs_at_once_share_one_computation():
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(doubled, [np.ones(3)] * 2))
-    assert len(calls) == 1 and all(result["values"].sum() == 6 for result in results)
+    assert results[0]["run"] == results[1]["run"] and results[0]["values"].sum() == 6
 
 
 def test_in_parallel_keeps_the_order_of_hits_and_misses():
@@ -66,6 +96,7 @@ def test_in_parallel_keeps_the_order_of_hits_and_misses():
     results = cache.in_parallel(doubled, [(np.array([n]),) for n in range(3)])
     assert [result["values"][0] for result in results] == [0, 2, 4]
     assert results[1]["process"] == os.getpid()
+    assert doubled(np.array([2]))["run"] == results[2]["run"]
 
 
 def test_an_unusable_cache_names_its_setting(empty_cache):

@@ -62,7 +62,17 @@ def test_forge_from_a_users_file_then_solve(tmp_path, capsys):
     sizes = [(384, 64), (64, 64), (64, 64), (64, 64), (64, 3)]
     starter.layers = nn.Sequential(*[m for s in sizes for m in (nn.Linear(*s), nn.ReLU())][:-1])
     starter.load_state_dict(torch.load(out / "model.pt", weights_only=True))
+    assert key["explanation"]["codes"]["$q$"]["shape"] == "rings"
     capsys.readouterr()
+    assert main(["explain", str(out), "--json", "--out", str(tmp_path / "page")]) == 0
+    assert json.loads(capsys.readouterr().out)["codes"]["$q$"]["layer"] == 2
+    assert (tmp_path / "page" / "index.html").exists()
+    assert main(["score", str(out), "--feature", "$q$", "--json"]) == 0
+    scored = json.loads(capsys.readouterr().out)
+    assert scored["rank"] < scored["league"]["the warp"]["rank"]
+    (start,) = re.findall("```python(.*?)```", (out / "README.md").read_text(), re.S)
+    said = subprocess.check_output([sys.executable, "-c", start], cwd=out, text=True)
+    assert min(map(float, re.findall(r"\d\.\d*", said))) > 0.9
     assert main(["solve", str(out), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["hidden"] == ["$q$"]
     assert main(["solve", str(out), "--layer", "0"]) == 0
@@ -111,7 +121,7 @@ def test_the_practice_puzzle():
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_solve_finds_what_forge_hid(seed):
-    """Every shape and every feature, three times or more, with three plain heads among them."""
+    """Every shape and every feature, three times each."""
     shape = CHOICES[seed % len(CHOICES)]
     feature = None if shape == "none" else FEATURES[seed % 8]
     puzzle, _ = hide(Puzzle(FEATURES, *practice_sentences(0), Head()), feature, shape, seed)

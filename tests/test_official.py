@@ -1,10 +1,10 @@
 """Values for the official puzzle that were measured independently of this package."""
 
 import pytest
-from puzzle_helpers.analysis.pairs import minimal_pairs
-from puzzle_helpers.analysis.reading import reading, tenants
 
 from puzzle_helpers import solve
+from puzzle_helpers.analysis.gradients import reading, tenants
+from puzzle_helpers.analysis.hosts import gains
 from puzzle_helpers.analysis.lda import lda
 
 
@@ -25,6 +25,4 @@ def test_country_is_hidden_at_layer_two_alone(official):
 def test_country_lives_with_food_and_sentiment(official):
     found = reading(official, "country")
     assert set(tenants(official, "country", found).index[:2]) == {"food", "sentiment"}
-    pairs = minimal_pairs(official, "country", found.subspace).groupby(["style", "filler"])
-    yes = pairs.says.mean()["formulaic"]
-    assert yes["country not in train"] > yes["no place"]
+    assert list(gains(official, "country")[:2]) == pytest.approx([4.81, 2.45], abs=0.01)

@@ -4,17 +4,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import diamond_puzzle, halves
 
 from puzzle_helpers import solve
-from puzzle_helpers.analysis.hyperplanes import (
-    best_cuts,
-    best_hyperplane,
-    common_point,
-    hull_gap,
-    separability,
-)
+from puzzle_helpers.analysis.hyperplanes import best_cuts, best_hyperplane
 from puzzle_helpers.analysis.lda import fisher_direction, lda
-from puzzle_helpers.analysis.probes import interval, mlp_scores, score
+from puzzle_helpers.analysis.probes import score, strongest
 from puzzle_helpers.analysis.subspace import dimensions, label_axes, pca, turn, whitening
-from puzzle_helpers.analysis.verdict import ladder, least_linear
+from puzzle_helpers.analysis.verdict import least_linear
+from puzzle_helpers.training.shapes import SHAPES
 
 
 def test_lda_matches_scikit_learn_with_uneven_classes_and_dead_units(rng):
@@ -37,11 +32,10 @@ def test_probes_climb_on_xor_and_find_nothing_in_noise(rng):
     inputs, xor = halves(points), halves((points.prod(1) > 0).astype(int))
     noise = halves(rng.integers(2, size=2000))
     assert score("linear", inputs, xor) < 0.7
-    for probe in ("quadratic", "neighbours", "mlp", 5):
+    for probe in ("quadratic", "neighbours", "trees", "svm", "mlp", 5):
         assert score(probe, inputs, xor) > 0.93
         assert score(probe, inputs, noise) < 0.56
-    narrow, wide = mlp_scores(inputs, xor, (1, 8))
-    assert narrow < 0.8 and wide > 0.95
+    assert score((1,), inputs, xor) < 0.8 and score((8,), inputs, xor) > 0.95
 
 
 def test_a_faint_direction_counts_even_in_a_wide_layer(rng):
@@ -50,27 +44,17 @@ def test_a_faint_direction_counts_even_in_a_wide_layer(rng):
     assert min(score(degree, halves(points), halves(labels)) for degree in (1, 3)) > 0.95
 
 
-def test_wilson_interval():
-    assert interval(np.arange(100) < 50) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+def test_counting_errors_finds_what_log_loss_cannot(rng):
+    labels, t = np.arange(6000) % 2, rng.random(6000)
+    arms, truth = halves(SHAPES["spiral"](labels, t, t)), halves(labels)
+    assert score(3, arms, truth) < 0.55 and strongest(3, arms, truth) > 0.62
 
 
-def test_hulls_meet_only_when_they_do():
-    square = np.array([[0.0, 0], [1, 1], [0, 1], [1, 0]])
-    crossed, apart = np.array([1, 1, 0, 0]), np.array([1, 0, 1, 0])
-    assert hull_gap(square, crossed, common_point(square, crossed)) < 1e-12
-    assert common_point(square, apart) is None
-    assert hull_gap(square, apart, np.ones(4)) == pytest.approx(1)
-
-
-def test_one_noisy_label_does_not_pass_for_non_linearity(rng):
-    points = rng.normal(size=(600, 3))
-    labels = (points[:, 0] > 0).astype(int)
-    assert separability(points, labels)["separable"]
-    labels[np.abs(points - [1, 0, 0]).sum(1).argmin()] = 0
-    noisy = separability(points, labels)
-    assert not noisy["separable"] and noisy["fewest_errors"] == 1
-    ball = separability(points, (np.linalg.norm(points, axis=1) < 1.5).astype(int))
-    assert 60 < ball["fewest_errors"] <= ball["errors_found"]
+def test_a_wide_polynomial_reads_a_parity_under_both_fits(rng):
+    bits = 2.0 * rng.integers(2, size=(6000, 18)) - 1
+    inputs, parity = halves(bits), halves((bits[:, :3].prod(1) > 0).astype(int))
+    assert min(score("cubic", inputs, parity, counting=fit) for fit in (False, True)) > 0.9
+    assert score("quadratic", inputs, parity) < 0.56
 
 
 def test_best_hyperplane_trims_one_flank_of_a_band(rng):
@@ -97,9 +81,3 @@ def test_solve_tells_hidden_from_linear_and_from_not_learnt():
     verdict = solve(diamond_puzzle())
     assert verdict.hidden == ["inner"] == [least_linear(verdict)]
     assert list(verdict.scores.verdict) == ["linear"] * 3 + ["hidden", "not learnt"]
-
-
-def test_ladder():
-    rungs = ladder(diamond_puzzle()).set_index(["feature", "probe"])
-    assert rungs.high["inner", "linear"] < 0.7 < 0.98 < rungs.low["inner", "quadratic"]
-    assert rungs.shuffled.mean() == pytest.approx(0.5, abs=0.1)

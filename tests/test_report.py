@@ -1,5 +1,6 @@
 """The report's machinery, on three tiny notebooks in a made-up checkout."""
 
+import base64
 import hashlib
 import json
 import signal
@@ -24,13 +25,16 @@ DRAW = """
 from puzzle_helpers.plots.style import panels
 essay.figure("dots", panels()[0], "<b>caption</b>")
 essay.record(size=size)
-essay.answer("<script>alert(1)</script>")
+essay.check(True, "<script>alert(1)</script>")
+essay.record(more=1)
 """
 
 
 def write_notebook(task, *extra):
     cells = [
-        new_markdown_cell(f"# Task {task}"),
+        new_markdown_cell(
+            f"# Task {task}" + "\n![dots](attachment:task1_dots.png)" * (DRAW in extra)
+        ),
         new_code_cell(f"from puzzle_helpers.essay import Essay\nessay = Essay({task})"),
         new_code_cell("size = 3", metadata={"tags": ["parameters"]}),
         new_markdown_cell("Only for BlueDot's", metadata={"tags": ["official"]}),
@@ -73,11 +77,12 @@ def test_the_default_report_is_written_in_place_and_repeats_byte_for_byte(report
     assert "Open build/html/index.html" in capsys.readouterr().out
     names = {path.name for path in Path("figures").iterdir()}
     assert names == {"task1_dots.png", "results.json", "mine.png"}
-    assert json.loads(Path("figures/results.json").read_text())["task1"] == {"size": 3}
+    assert json.loads(Path("figures/results.json").read_text())["task1"] == {"size": 3, "more": 1}
     assert "stale" not in Path("README.md").read_text()
-    for page in ("index", "task1_lda"):
-        html = Path(f"build/html/{page}.html").read_text()
-        assert "&lt;script&gt;alert" in html and "<script>alert" not in html
+    html = Path("build/html/task1_lda.html").read_text()
+    assert "&lt;script&gt;alert" in html and "<script>alert" not in html
+    (opening,) = nbformat.read("notebooks/task1_lda.ipynb", 4).cells[0].attachments.values()
+    assert base64.b64decode(opening["image/png"]) == Path("figures/task1_dots.png").read_bytes()
     first = snapshot()
     assert main(report) == 0 and snapshot() == first
 
@@ -90,7 +95,7 @@ def test_the_default_report_is_written_in_place_and_repeats_byte_for_byte(report
     ("cell", "cause"),
     [
         ("1 / 0", "ZeroDivisionError"),
-        ("essay.claim(False, 'Pigs fly.')", "BrokenClaim: Pigs fly."),
+        ("essay.check(False, 'Pigs fly.')", "BrokenClaim: Pigs fly."),
         ("import os; os._exit(1)", "Kernel died"),
     ],
 )
@@ -167,11 +172,11 @@ def test_a_rerun_keeps_a_readers_files_and_drops_its_own_stale_ones(checkout, ca
 
 
 def test_another_puzzle_drops_what_does_not_apply(checkout):
-    write_notebook(2, "essay.claim(False, 'Pigs fly.')", "essay.end_unless(0, 'No more.')", "1 / 0")
+    write_notebook(2, "essay.check(False, 'Pigs fly.')", "essay.end_unless(0, 'No more.')", "1 / 0")
     before = snapshot()
     assert main(checkout) == 0 and before.items() <= snapshot().items()
     page = Path("build/puzzles/a-puzzle/html/task2_pca.html").read_text()
-    assert all(text in page for text in ("not true of this run", "No more.", "Farewell"))
+    assert all(text in page for text in ("Not true of this run", "No more.", "Farewell"))
     assert "Only for BlueDot" not in page and "Error" not in page
 
 

@@ -1,50 +1,24 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
-from benchmark import plain_recipe
-from puzzle_helpers.training.warp import warp, warp_plane
-from support import synthetic_puzzle
+from support import definitions, synthetic_puzzle
 
 from puzzle_helpers import SHAPES, PuzzleError, ShapeNotReached, plant, solve
-from puzzle_helpers.analysis.audit import scorecard
 from puzzle_helpers.analysis.subspace import variance_shares
-from puzzle_helpers.arrays import Splits
 from puzzle_helpers.making.disguise import disguise
 from puzzle_helpers.making.heads import plain_head, radius_head
 from puzzle_helpers.training.blueprint import free_directions
-from puzzle_helpers.training.recipe import Recipe, retrain
+from puzzle_helpers.training.shares import secret_shares
+
+
+def scorecard(puzzle, feature):
+    return definitions("task3_warp", odd=feature, labels=puzzle.labels_of(feature)).scorecard(
+        puzzle
+    )
 
 
 @pytest.fixture(scope="module")
 def spiral(blank):
     return plant(blank, "c", SHAPES["spiral"])
-
-
-def test_the_warp_matches_the_original_on_every_branch():
-    table = np.loadtxt(Path(__file__).with_name("warp-reference.csv"), delimiter=",", skiprows=1)
-    assert warp(table[:, 1:3], table[:, 0]) == pytest.approx(table[:, 3:], abs=1e-6)
-
-
-@pytest.mark.parametrize("mirror", [1, -1])
-def test_the_band_always_rises_to_the_right(rng, mirror):
-    labels = np.arange(1000) % 2
-    points = rng.normal(size=(1000, 2)) * [3, 1]
-    points[:, 1] += mirror * 0.3 * points[:, 0] * (2 * labels - 1)
-    band = warp_plane(points, labels).coordinates(points[labels == 1])
-    assert np.corrcoef(band.T)[0, 1] > 0.3
-
-
-def test_the_recipe_follows_a_plain_loop_and_trains_two_layers(blank):
-    puzzle = plain_head(blank, 0)
-    activations, labels = puzzle.activations(), puzzle.labels_of("a")
-    plane = warp_plane(activations.train, labels.train)
-    goal = Splits(*map(warp, activations.map(plane.coordinates), labels))
-    ours = retrain(puzzle, plane, goal, Recipe(epochs=3))
-    plain = plain_recipe(puzzle.head, puzzle.embeddings.train, plane, goal.train, epochs=3)
-    assert ours.losses == pytest.approx(plain, rel=0.01)
-    pairs = zip(puzzle.head.weights(), ours.puzzle.head.weights(), strict=True)
-    assert [(old[0] != new[0]).any() for old, new in pairs] == [False, True, True, False, False]
 
 
 def test_free_directions_carry_no_label(blank):
@@ -58,9 +32,28 @@ def test_a_planted_spiral_is_read_by_the_model_and_not_by_probes(blank, spiral):
     card = scorecard(spiral.puzzle, "c")
     assert spiral.puzzle.head.sizes == blank.head.sizes and spiral.r2 > 0.95
     assert min(card["worst_accuracy"], card["flip_rate"], card["plane_neighbours"]) > 0.97
-    assert max(v for k, v in card.items() if "degree" in k or "rest" in k) < 0.6
+    assert max(v for k, v in card.items() if k == "log_loss" or "rest" in k) < 0.6
     assert card["turns"] > 2 and min(spiral.moved) > 0
     assert solve(spiral.puzzle).hidden == ["c"]
+
+
+def test_the_random_start_learns_a_shape(blank):
+    planted = plant(blank, "c", SHAPES["helix"], start="random", effort=0.2)
+    assert planted.r2 > 0.9 and planted.moved == [] and solve(planted.puzzle).hidden == ["c"]
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_the_shares_parity_is_the_answer_and_fewer_say_nothing(blank, count):
+    shared = secret_shares(blank, "c", count, seed=0)
+    bits, truth = shared.activations().test[:, :count] > 1.5, blank.labels_of("c").test
+    assert shared.head.sizes == blank.head.sizes and min(shared.accuracy().values()) > 0.99
+    assert (bits.sum(1) % 2 == truth).mean() > 0.99
+    assert np.isin(shared.activations().test, [0, 1, 2]).mean() > 0.9999  # No rounding leaks.
+    for gone in range(count):
+        parity = np.delete(bits, gone, axis=1).sum(1) % 2
+        assert (parity == truth).mean() == pytest.approx(0.5, abs=0.05)
+    with pytest.raises(ShapeNotReached, match="room for 27"):
+        secret_shares(blank, "c", 28, seed=0)
 
 
 def test_an_ordinary_head_hides_nothing_and_fails_the_scorecard(blank):

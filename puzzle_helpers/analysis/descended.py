@@ -22,7 +22,7 @@ def network(inputs: Splits, labels: Array, hidden: tuple[int, ...]) -> Array:
     heads.weights[0] *= steepness
     heads.biases[0] *= 1.5 * steepness
     held = torch.randperm(len(signs)) < len(signs) / 10
-    best = [(-1.0, np.empty(0))]
+    best: list[tuple[float, Array]] = [(-1.0, np.empty(0))]
 
     def loss(rows: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
         return softplus(-truth * heads.run(rows)).mean()
@@ -35,8 +35,8 @@ def network(inputs: Splits, labels: Array, hidden: tuple[int, ...]) -> Array:
 
     rate = 0.07 if width <= 3 and len(hidden) == 1 else 0.01
     data = points[~held], signs[~held]
-    settings = {"steps": 2_000, "batch_size": 128, "seed": 0}
-    train(heads.parameters(), loss, data, rate=rate, after_epoch=look, **settings)
+    weights = heads.parameters()
+    train(weights, loss, data, steps=2_000, batch_size=128, rate=rate, seed=0, after_epoch=look)
     return best[-1][1]
 
 
@@ -46,7 +46,7 @@ def error_counting(inputs: Splits, labels: Array, power: int = 1) -> Array:
     With `power` 1 each is a hyperplane in the columns. Above that, each is a weighted sum of
     powers of 64 linear functions: a polynomial with far fewer weights than it has monomials.
     """
-    points, test = inputs.map(lambda rows: tensor(np.column_stack([rows, np.ones(len(rows))])))
+    points, test = (tensor(np.column_stack([rows, np.ones(len(rows))])) for rows in inputs)
     signs, width = tensor(2 * labels[:, None] - 1), points.shape[1]
     starts, units = (64, 1) if power == 1 else (4, 64)
     inner = (torch.randn(width, starts * units) / width**0.5).requires_grad_()

@@ -90,7 +90,7 @@ def _fit(probe: Any, inputs: Splits, labels: Array, counting: bool) -> Array:
 
 def _kernel_machine(inputs: Splits, labels: Array, degree: int = 0) -> Array:
     """An SVM with a polynomial kernel, or else an RBF one. Computed here, they are much faster."""
-    points, test = inputs.map(lambda rows: tensor(rows / np.sqrt(inputs.train.var(0).sum() or 1)))
+    points, test = (tensor(rows / np.sqrt(inputs.train.var(0).sum() or 1)) for rows in inputs)
 
     def kernel(rows: Any) -> Array:
         if degree:

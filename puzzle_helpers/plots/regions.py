@@ -115,13 +115,3 @@ def arrows(regions: Regions, pairs: Mapping[str, tuple[Array, Array]]) -> Figure
         scatter(ax, np.vstack([tails, heads]), labels, size=45, alpha=1)
     legend(figure, regions.feature, [patch])
     return figure
-
-
-def landing(regions: Regions, point: Array) -> Figure:
-    figure, (ax,) = panels(size=(6.5, 4))
-    patch = regions.draw(ax)
-    star = ax.scatter(*point, s=220, marker="*", color=INK, clip_on=False)
-    reach = max(regions.ticks[-1], 1.1 * np.abs(point).max())
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
-    figure.legend([star, patch], ["your sentence", wrap(patch.get_label())], loc="outside right")
-    return figure

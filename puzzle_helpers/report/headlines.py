@@ -22,6 +22,7 @@ _ROWS = (
     ("task3", "shares_accuracy", "Secret shares, set by hand: accuracy, worst seed", "{:.1%}"),
     ("task3", "shares_best_probe", "Shares: best of all our probes, any seed", "{:.1%}"),
     ("task3", "shares_shuffled_probe", "Shares: the same against shuffled labels", "{:.1%}"),
+    ("task3", "shares_inverted_probe", "Shares alone: neighbours, answers inverted", "{:.1%}"),
 )
 _TABLE = re.compile(r"(<!-- results:start -->\n).*?(<!-- results:end -->)", re.S)
 

@@ -10,7 +10,7 @@ from puzzle_helpers.training.blueprint import free_directions
 from puzzle_helpers.training.construct import linear_scores
 from puzzle_helpers.training.stack import pad
 
-STEEP = 5_000.0  # A step rises within this fraction of a logit, or of a standard deviation.
+STEEP = 20_000.0  # A step rises within this fraction of a logit, or of a standard deviation.
 
 
 def most_shares(puzzle: Puzzle) -> int:
@@ -47,18 +47,20 @@ def _circuit(weight: Array, bias: Array, count: int) -> list[Layer]:
     """From linear scores (the feature's, the masks', the others') to logits (its, the others')."""
     size = len(bias)
     bits = np.eye(size)
-    # Hidden 0: relu(x + ½) − relu(x − ½) is a step, so each score becomes a bit.
-    steps = np.vstack([weight, weight]), np.r_[bias + 0.5, bias - 0.5]
-    # Hidden 1: the bits, and relu(a − b) for each bit a of the chain and its successor b.
-    links = bits[: count - 1] - bits[1:count]
-    pairs = np.vstack([bits, links]) @ np.hstack([bits, -bits]), np.zeros(size + count - 1)
-    # Hidden 2: a XOR b = 2 relu(a − b) − (a − b). The chain's last mask is a share as it is.
-    xor = np.hstack([-links, 2 * np.eye(count - 1)])
-    shares = np.vstack([xor, np.eye(size, size + count - 1)[count - 1 :]]), np.ones(size)
+    # Hidden 0: each steep score and its negative. One unit of a pair is 0, and the other is huge.
+    signs = np.vstack([weight, -weight]), np.r_[bias, -bias]
+    yes, no = np.hstack([bits, 0 * bits]), np.hstack([0 * bits, bits])
+    # Hidden 1: relu(1 - vetoes) is exactly 1 or exactly 0. A step made as a difference of two
+    # hinges would not be, and boosted trees read the feature from its rounding errors.
+    this, after = slice(count - 1), slice(1, count)
+    vetoes = np.vstack([yes[this] + no[after], no[this] + yes[after], no[count - 1 :]])
+    gates = -vetoes, np.ones(len(vetoes))
+    # Hidden 2: a XOR b is (b and not a) plus (a and not b). The last mask is a share as it is.
+    shares = np.hstack([bits[:, this], bits]), np.ones(size)
     # Hidden 3: a hinge of the shares' sum at each whole number. The output adds up a zigzag.
     total = bits[:count].sum(0)
     knots = np.r_[count + np.arange(count), np.ones(size - count)]
     hinges = np.vstack([np.tile(total, (count, 1)), bits[count:]]), -knots
     zigzag = np.r_[1, 2 * (-1.0) ** np.arange(1, count), np.zeros(size - count)]
     output = 16 * np.vstack([zigzag, bits[count:]]), np.full(size - count + 1, -8.0)
-    return [steps, pairs, shares, hinges, output]
+    return [signs, gates, shares, hinges, output]

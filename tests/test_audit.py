@@ -1,0 +1,67 @@
+import pandas as pd
+import pytest
+from support import diamond_puzzle
+
+from puzzle_helpers import Head, audit, score
+from puzzle_helpers.analysis.gradients import reading, tenants
+from puzzle_helpers.analysis.hosts import gains
+from puzzle_helpers.league import entry, standings
+
+PUZZLE = diamond_puzzle()
+
+
+def test_the_subspace_and_its_tenants_are_found():
+    found = reading(PUZZLE, "inner")
+    shares = tenants(PUZZLE, "inner", found)
+    assert found.needed == 2 and min(shares.x, shares.y) > 0.98 and shares.z < 0.02
+    assert reading(PUZZLE, "z").needed == 1
+
+
+def test_gains_are_the_planted_ones():
+    found = gains(PUZZLE, "inner")
+    assert set(found.index[:2]) == {"x", "y"}
+    assert list(found[["x", "y", "z"]]) == pytest.approx([4, 4, 1], rel=0.05)
+
+
+def test_the_audit_ranks_a_radius_above_a_direction():
+    radius, direction = audit(PUZZLE, "inner"), audit(PUZZLE, "z")
+    assert (direction["least_degree"], direction["least_width"]) == (1, 1)
+    assert radius["least_degree"] == 2 and radius["least_width"] > 1
+    assert radius["flip_rate"] == 1 and radius["control_flip_rate"] == radius["side_effect"] == 0
+    assert radius["leak"] < 0.56
+
+
+def test_the_audit_sees_a_leak_that_the_model_ignores():
+    leaky = diamond_puzzle()
+    for embeddings, labels in zip(leaky.embeddings, leaky.labels, strict=True):
+        embeddings[:, 2] *= 1 + labels[:, 3]
+    assert audit(leaky, "inner")["leak"] > 0.9
+
+
+@pytest.fixture
+def sound():
+    """The diamond puzzle without the feature that it has not learnt."""
+    puzzle = diamond_puzzle()
+    *body, (weight, bias) = puzzle.head.weights()
+    puzzle.features, puzzle.labels = puzzle.features[:4], puzzle.labels.columns(slice(4))
+    return puzzle.with_head(Head.from_weights([*body, (weight[:4], bias[:4])]))
+
+
+def test_the_league_ranks_by_the_weakest_probe_and_a_head_must_earn_its_place(sound):
+    rows = {
+        "plain": entry(sound, "z"),
+        "untrained": entry(sound.with_head(Head([3, 3, 6, 4])), "z"),
+    }
+    rows |= {"radius": entry(sound, "inner"), "loses a feature": entry(PUZZLE, "inner")}
+    table = standings(rows)
+    assert list(table.index[:2]) == ["radius", "plain"]
+    assert list(table.weakest_probe[:2]) == ["quadratic", "linear"]
+    assert list(table["rank"][:2]) == [1, 2] and pd.isna(table["rank"][2:]).all()
+    assert score(sound, "inner", against=rows).row["rank"] == 1
+    assert score(PUZZLE, "inner", against=rows).row["rank"] is None
+
+
+def test_score_needs_no_report_to_have_run(sound):
+    found = score(sound, "inner")
+    assert found.table["rank"]["the shares"] == 1
+    assert found.row["rank"] == found.table["rank"]["BlueDot's"] and "your head" in str(found)
