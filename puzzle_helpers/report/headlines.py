@@ -20,8 +20,9 @@ _ROWS = (
     ("task3", "grown_seeds_met", "Grown from a loss alone: seeds that meet every target", "{}"),
     ("task3", "evolved_seeds_met", "Evolved: seeds that hold degrees 1 and 2 to 60%", "{}"),
     ("task3", "shares_accuracy", "Secret shares, set by hand: accuracy, worst seed", "{:.1%}"),
-    ("task3", "shares_best_probe", "Shares: best of all our probes, any seed", "{:.1%}"),
-    ("task3", "shares_shuffled_probe", "Shares: the same against shuffled labels", "{:.1%}"),
+    ("task3", "shares_layer_probe", "Shares: best probe on the layer, any seed", "{:.1%}"),
+    ("task3", "shares_best_probe", "Shares: best probe, also given the shares alone", "{:.1%}"),
+    ("task3", "shares_shuffled_probe", "Shares: as many tries against shuffled labels", "{:.1%}"),
     ("task3", "shares_inverted_probe", "Shares alone: neighbours, answers inverted", "{:.1%}"),
 )
 _TABLE = re.compile(r"(<!-- results:start -->\n).*?(<!-- results:end -->)", re.S)
