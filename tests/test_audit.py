@@ -18,7 +18,7 @@ def test_the_subspace_and_its_tenants_are_found():
 
 
 def test_gains_are_the_planted_ones():
-    found = gains(PUZZLE, "inner")
+    found = gains(PUZZLE, "inner").drop("lost")  # It has no step to compare.
     assert set(found.index[:2]) == {"x", "y"}
     assert list(found[["x", "y", "z"]]) == pytest.approx([4, 4, 1], rel=0.05)
 
