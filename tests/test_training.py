@@ -7,6 +7,7 @@ from puzzle_helpers.analysis.subspace import variance_shares
 from puzzle_helpers.making.disguise import disguise
 from puzzle_helpers.making.heads import plain_head, radius_head
 from puzzle_helpers.training.blueprint import free_directions
+from puzzle_helpers.training.planting import lost_accuracy
 from puzzle_helpers.training.shares import secret_shares
 
 
@@ -110,3 +111,10 @@ def test_the_output_layer_names_the_feature_until_it_is_disguised(spiral):
     assert tells(head).any()
     disguised = [tells(disguise(head, embeddings, 2, seed)) for seed in range(30)]
     assert np.mean(disguised, axis=0).max() < 0.45
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plain_head_keeps_up_with_a_probe_on_few_noisy_rows(seed):
+    few = synthetic_puzzle(3, rows=240)
+    few.labels.train[:, 1] = np.random.default_rng(seed).integers(2, size=120)
+    assert lost_accuracy(plain_head(few, seed)) == []

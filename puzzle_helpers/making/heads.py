@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.cache import cached
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.training.blueprint import free_directions
+from puzzle_helpers.training.construct import linear_scores
 from puzzle_helpers.training.descent import learn_code, learn_labels, noisy_copies
 from puzzle_helpers.training.planting import add_reader
 
@@ -33,7 +35,11 @@ def radius_head(puzzle: Puzzle, planes: Mapping[str, tuple[str, str]], seed: int
 
 @cached
 def _plain(embeddings: Array, labels: Array, sizes: tuple[int, ...], seed: int) -> Any:
-    return learn_labels(*noisy_copies(embeddings, labels, seed), sizes, 1_500, seed)
+    # A linear probe labels the copies. From a few hundred true labels the head would memorise.
+    copies, scores = noisy_copies(embeddings, labels, seed)[0], linear_scores(embeddings, labels)
+    return learn_labels(
+        copies, expit(copies @ scores["weight"].T + scores["bias"]), sizes, 1_500, seed
+    )
 
 
 @cached
