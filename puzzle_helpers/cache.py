@@ -47,7 +47,7 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        path = _entry(function, args, kwargs)
+        path = _entry(function, fingerprint(function), args, kwargs)
         return (_read(path) or _fill(path, function, args, kwargs))[0]
 
     return wrapper
@@ -56,7 +56,8 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
     """`function(*call)` for each call, cached. Those that miss the cache run on several cores."""
     function = inspect.unwrap(function)
-    jobs: list[Any] = [(_entry(function, call, {}), function, call, {}) for call in calls]
+    code = fingerprint(function)
+    jobs: list[Any] = [(_entry(function, code, call, {}), function, call, {}) for call in calls]
     found = [_read(job[0]) for job in jobs]
     if missing := [job for job, value in zip(jobs, found, strict=True) if not value]:
         from joblib import Parallel, cpu_count, delayed
@@ -67,10 +68,10 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
     return [value[0] for value in found]
 
 
-def _entry(function: Callable[..., Any], args: Any, kwargs: Any) -> Path:
+def _entry(function: Callable[..., Any], code: str, args: Any, kwargs: Any) -> Path:
     call = inspect.signature(function).bind(*args, **kwargs)
     call.apply_defaults()
-    return cache_folder("results") / f"{fingerprint([function, call.arguments])}.zip"
+    return cache_folder("results") / f"{fingerprint([code, call.arguments])}.zip"
 
 
 def _read(path: Path) -> list[Any]:

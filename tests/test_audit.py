@@ -3,16 +3,18 @@ import pytest
 from support import diamond_puzzle
 
 from puzzle_helpers import Head, audit, score
-from puzzle_helpers.analysis.gradients import reading, tenants
+from puzzle_helpers.analysis.gradients import overlaps, reading
 from puzzle_helpers.analysis.hosts import gains
 from puzzle_helpers.league import entry, standings
 
 PUZZLE = diamond_puzzle()
 
 
-def test_the_subspace_and_its_tenants_are_found():
+def test_the_subspace_and_its_hosts_are_found():
     found = reading(PUZZLE, "inner")
-    shares = tenants(PUZZLE, "inner", found)
+    shares = overlaps(
+        found, PUZZLE.activations().train, {n: PUZZLE.labels_of(n).train for n in "xyz"}
+    )
     assert found.needed == 2 and min(shares.x, shares.y) > 0.98 and shares.z < 0.02
     assert reading(PUZZLE, "z").needed == 1
 

@@ -3,7 +3,7 @@
 import pytest
 
 from puzzle_helpers import solve
-from puzzle_helpers.analysis.gradients import reading, tenants
+from puzzle_helpers.analysis.gradients import overlaps, reading
 from puzzle_helpers.analysis.hosts import gains
 from puzzle_helpers.analysis.lda import lda
 
@@ -24,5 +24,9 @@ def test_country_is_hidden_at_layer_two_alone(official):
 
 def test_country_lives_with_food_and_sentiment(official):
     found = reading(official, "country")
-    assert set(tenants(official, "country", found).index[:2]) == {"food", "sentiment"}
+    others = {n: official.labels_of(n).train for n in official.features if n != "country"}
+    assert set(overlaps(found, official.activations().train, others).index[:2]) == {
+        "food",
+        "sentiment",
+    }
     assert list(gains(official, "country")[:2]) == pytest.approx([4.81, 2.45], abs=0.01)

@@ -58,9 +58,3 @@ def overlaps(found: Reading, activations: Array, labels: Mapping[str, Array]) ->
     squares = {name: mean_gap(points, column) ** 2 for name, column in labels.items()}
     shares = {name: gap[: found.needed].sum() / gap.sum() for name, gap in squares.items()}
     return pd.Series(shares, dtype=float).sort_values(ascending=False)
-
-
-def tenants(puzzle: Puzzle, feature: str, found: Reading) -> pd.Series:
-    """The share of each other feature's direction that lies in the subspace, largest first."""
-    others = {name: puzzle.labels_of(name).train for name in puzzle.features if name != feature}
-    return overlaps(found, puzzle.activations().train, others)
