@@ -147,6 +147,7 @@ def main():
             if entry.stat().st_size < 1_000_000:  # Keep only the embeddings.
                 entry.unlink()
         forging = run(*forge)[0]
+        run(ACTIVATIONS, folder)  # The smallest embeddings went too; this brings them back.
         explaining = run(REPORT, "explain", folder, "--out", f"{scratch}/page")[0]
         script = Path(__file__).with_name("benchmark_explain.py")
         wide, wide_memory = run(f"import runpy; runpy.run_path({str(script)!r}, None, '__main__')")
