@@ -59,7 +59,7 @@ clean: ## Remove build/ and the checkers' caches; keep .venv and the committed r
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON=")'
 	@echo "Setting up .venv (a few minutes, once)"
 	@$(PYTHON) -m venv --upgrade-deps .venv
-	@[ "$$(uname)" != Linux ] || .venv/bin/pip install -qq --no-index 'torch>=2.10' 2>/dev/null \
+	@[ "$$(uname)" != Linux ] || .venv/bin/python -c "import torch; assert torch.__version__ >= '2.10'" 2>/dev/null \
 		|| .venv/bin/pip install -qq 'torch==2.13.0+cpu' 2>/dev/null \
 		|| .venv/bin/pip install -qq 'torch>=2.10' --index-url https://download.pytorch.org/whl/cpu \
 		|| echo "No CPU build of torch was found; taking the default one"
