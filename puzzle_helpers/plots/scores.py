@@ -10,18 +10,18 @@ from matplotlib.figure import Figure
 from puzzle_helpers.plots.style import GREY, SERIES, panels, wrap
 
 
-def dots(table: pd.DataFrame, label: str, errors: pd.DataFrame | None = None) -> Figure:
-    """A row of marks for each row of the table. `errors` gives the half-widths of their bars."""
+def dots(table: pd.DataFrame, label: str) -> Figure:
+    """A row of marks for each row of the table."""
     figure, (ax,) = panels(size=(7.5, 1.2 + 0.11 * table.size))
     for number, name in enumerate(table):
         y = np.arange(len(table)) + 0.8 * ((number + 0.5) / table.shape[1] - 0.5)
         style = SERIES[number % len(SERIES)] | {"linestyle": ""}
-        ax.errorbar(table[name], y, xerr=None if errors is None else errors[name], **style)
+        ax.plot(table[name], y, **style)
     for row in range(0, len(table), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f3f5f7", zorder=0)
     ax.set_yticks(range(len(table)), map(wrap, table.index))
     ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
-    figure.legend(ax.containers, list(table), loc="outside upper center", ncols=5)
+    figure.legend(ax.lines, list(table), loc="outside upper center", ncols=5)
     return figure
 
 
