@@ -15,6 +15,7 @@ from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.loop import Slopes, learning, seeded, train
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
+from puzzle_helpers.training.blur import blurring
 from puzzle_helpers.training.stack import pad
 
 Loss = Callable[[Head, torch.Tensor, torch.Tensor, float], torch.Tensor]
@@ -36,12 +37,14 @@ def grow(
     seed: int = 0,
     start: Head | None = None,
     rate: float = 0.01,
+    blur: bool = False,
 ) -> Puzzle:
     """The puzzle under a new head, trained by Adam on its training sentences.
 
     `loss(head, rows, labels, done)` gets the head, a batch of embeddings, their labels as floats
     and the share of training done, and returns a scalar. If it is a module, its own parameters
     are trained too. The head is a copy of `start`, or else random and of the puzzle's sizes.
+    With `blur` the loss gets noisy embeddings, which a head cannot so easily learn by heart.
     """
     if not 1 <= steps < inf:
         raise PuzzleError(f"steps must be at least 1, not {steps!r}")
@@ -52,8 +55,13 @@ def grow(
     with seeded(seed), learning():
         head = _random_head(puzzle) if start is None else _copied_head(start, puzzle)
         own = _own_parameters(loss, [puzzle.head, start or puzzle.head])
-        _fit(head, own, puzzle, loss, round(steps), rate, seed)
+        _fit(head, own, puzzle, _blurred(loss, puzzle) if blur else loss, round(steps), rate, seed)
     return puzzle.with_head(head)
+
+
+def _blurred(loss: Loss, puzzle: Puzzle) -> Loss:
+    blur = blurring(puzzle)
+    return lambda head, rows, labels, done: loss(head, blur(rows), labels, done)
 
 
 def _random_head(puzzle: Puzzle) -> Head:
