@@ -98,9 +98,9 @@ def _from_construction(plan: Blueprint, effort: float, seed: int) -> list[Weight
     """Set the layers up to the shape by formula, train a reader, and then train every weight."""
     embeddings, labels, _, curves, _, sizes, layer = plan
     body = construct(plan)
-    lessons = [(Head.from_weights(body).logits(embeddings), labels)]
+    datasets = [(Head.from_weights(body).logits(embeddings), labels)]
     with seeded(seed):
-        start = add_reader(body, lessons, sizes, layer, curves.dimensions, 0.015, effort)
+        start = add_reader(body, datasets, sizes, layer, curves.dimensions, 0.015, effort)
     head = Head.from_weights(start)
     front, back = head.layers[: 2 * layer + 2], head.layers[2 * layer + 2 :]
 
@@ -135,5 +135,5 @@ def _from_random(plan: Blueprint, effort: float, seed: int) -> list[Weights]:
         body.append((weight * scale[:, None], bias * scale + OFFSET))
         # The reader meets the clean targets first: on the blurred real arms alone it stalls.
         reached = Head.from_weights(body).logits(embeddings)
-        lessons = [(code * scale + OFFSET, truth), (reached, labels)]
-        return add_reader(body, lessons, sizes, layer, dims, 0.012, effort)
+        datasets = [(code * scale + OFFSET, truth), (reached, labels)]
+        return add_reader(body, datasets, sizes, layer, dims, 0.012, effort)

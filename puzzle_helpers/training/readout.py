@@ -17,7 +17,7 @@ STEPS = 2_000
 
 def add_reader(
     body: list[Weights],
-    lessons: Sequence[tuple[Array, Array]],
+    datasets: Sequence[tuple[Array, Array]],
     sizes: Sequence[int],
     layer: int,
     shaped: int,
@@ -26,17 +26,17 @@ def add_reader(
 ) -> list[Weights]:
     """A head of these `sizes`: `body` up to `layer`, then layers that read every label from it.
 
-    Each lesson is a code and its labels: the first is learnt from scratch, and any others
+    Each dataset is a code and its labels: the first is learnt from scratch, and any others
     refine it. The first `shaped` columns hold the hard part, and get `noise` so that the reader
     keeps a margin. Now and then a start leaves part of a shape unread, so we try up to two more,
     for twice as long, and keep the best on train. The caller seeds torch.
     """
     body = pad(body + relay(len(body[-1][1]), layer + 1 - len(body)), sizes[: layer + 2])
-    (code, labels), sizes, steps = lessons[0], sizes[layer + 1 :], scaled(STEPS, effort)
+    (code, labels), sizes, steps = datasets[0], sizes[layer + 1 :], scaled(STEPS, effort)
     mean, spread = code.mean(0), np.maximum(code.std(0), 1e-9)
     spread[:shaped] = np.sqrt(code[:, :shaped].var(0).mean())
     shake = tensor(np.where(np.arange(len(mean)) < shaped, noise / spread, 0.1))
-    data = [(tensor((rows - mean) / spread), tensor(truth)) for rows, truth in lessons]
+    data = [(tensor((rows - mean) / spread), tensor(truth)) for rows, truth in datasets]
     # Units that see the shape do not see the rest: mixed units learn the shape far more slowly.
     width = min(sizes[1:-1])
     plain = min(len(mean) - shaped, width // 2)
@@ -46,14 +46,14 @@ def add_reader(
     tries, floor = [], _neighbours_errors(code, labels, shaped)
     for length in (steps, 2 * steps, 2 * steps):
         reader = _random_start(sees, plain, labels.shape[1])
-        _teach(reader, sees, data[0], shake, length, rate=0.07)
+        _fit(reader, sees, data[0], shake, length, rate=0.07)
         excess = (((reader.logits(data[0][0].numpy()) > 0) != labels).mean(0) - floor).max()
         tries.append((excess, reader))
         if excess < 0.003:
             break
     reader = min(tries, key=lambda pair: pair[0])[1]
-    for lesson in data[1:]:
-        _teach(reader, sees, lesson, shake, steps, rate=0.03)
+    for dataset in data[1:]:
+        _fit(reader, sees, dataset, shake, steps, rate=0.03)
     (weight, bias), output = reader.weights()
     weight = weight * sees.numpy() / spread
     layers = [(weight, bias - weight @ mean), *relay(width, len(sizes) - 3), output]
@@ -84,7 +84,7 @@ def _random_start(sees: torch.Tensor, plain: int, outputs: int) -> Head:
     return reader
 
 
-def _teach(
+def _fit(
     reader: Head,
     sees: torch.Tensor,
     data: Sequence[torch.Tensor],

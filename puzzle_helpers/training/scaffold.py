@@ -5,8 +5,6 @@ which sentences look like normal noise. In the scaffold the coins are inputs of 
 training can toss fresh ones, and each part of hidden 2 has units of its own.
 """
 
-from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,18 +13,15 @@ import torch
 from scipy.stats import ortho_group
 
 from puzzle_helpers.analysis.subspace import Subspace
-from puzzle_helpers.arrays import Array, Splits
+from puzzle_helpers.arrays import Array
 from puzzle_helpers.cache import cached
 from puzzle_helpers.errors import ShapeNotReached
-from puzzle_helpers.loop import seeded, tensor, train
+from puzzle_helpers.loop import seeded
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.training.blueprint import free_directions
 from puzzle_helpers.training.blur import Blur, blurring
-from puzzle_helpers.training.growing import BATCH
 from puzzle_helpers.training.stack import after, pad
-
-ReaderLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of logits and labels
 
 POOL = 100  # quiet directions from which the coins are chosen
 CLEARANCE = 7.0  # The finished hidden 2 sits this far above its ReLU, which so never acts.
@@ -41,7 +36,7 @@ class Scaffold:
     """Coins and hidden 2 both come in three parts: the secret direction, the rest of the striped
     units, and a unit for each other feature."""
 
-    lessons: Puzzle  # for `grow`: the scaffold's inputs, under an untrained head
+    training: Puzzle  # for `grow`: the scaffold's inputs, under an untrained head
     original: Puzzle
     coins: Subspace  # of the embedding
     turn: Array  # the rotation that hides the secret direction among the striped units
@@ -97,27 +92,6 @@ class Scaffold:
         ]
         return self.original.with_head(Head.from_weights(pad(layers, self.original.head.sizes)))
 
-    def retossed(self, model: Puzzle, width: float) -> Array:
-        """A finished model's hidden 2 for the training sentences, with their coins tossed anew."""
-        fresh = torch.hstack(self.toss(len(model.labels.train), width))
-        rows = tensor(model.embeddings.train)
-        own = (rows - tensor(self.coins.origin)) @ tensor(self.coins.read)
-        with torch.no_grad():
-            moved = torch.addmm(rows, fresh - own, tensor(self.coins.write))
-            return model.head.hidden(moved, 2)[:, : len(self.coins)].numpy()
-
-    def new_reader(self, loss: ReaderLoss, hidden: Splits, labels: Array, **recipe: Any) -> Array:
-        """Test answers of the scaffold's reader, trained from its start on a finished hidden 2."""
-        head = deepcopy(self.lessons.head)
-        rows, test = (tensor(part[:, : len(self.coins)]) - CLEARANCE for part in hidden)
-
-        def batch_loss(batch: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-            return loss(self.read(head, batch), truth)
-
-        weights = list(head.layers[6:].parameters())
-        train(weights, batch_loss, (rows, tensor(labels)), batch_size=BATCH, **recipe)
-        return head.logits(test * self.reader_scales, after=2).detach().numpy() > 0
-
 
 def scaffold(puzzle: Puzzle, feature: str, seed: int, units: int) -> Scaffold:
     """One direction among `units` of hidden 2 is to have stripes, and the rest noise."""
@@ -133,11 +107,11 @@ def scaffold(puzzle: Puzzle, feature: str, seed: int, units: int) -> Scaffold:
     for linear in head.linears[:2]:
         linear.bias.data += 1  # Every unit starts out firing.
     weight, bias = (part.astype(np.float32) for part in _input_map(coins))
-    lessons: Any = replace(puzzle, head=head, kind="custom", checkpoint=None)
-    lessons.embeddings = puzzle.embeddings.map(lambda rows: rows @ weight.T + bias)
+    training: Any = replace(puzzle, head=head, kind="custom", checkpoint=None)
+    training.embeddings = puzzle.embeddings.map(lambda rows: rows @ weight.T + bias)
     turn = ortho_group.rvs(units, random_state=seed)
     scales = torch.where(torch.arange(count) < units, 1.0, OTHERS_SCALE)
-    return Scaffold(lessons, puzzle, coins, turn, blurring(lessons), scales)
+    return Scaffold(training, puzzle, coins, turn, blurring(training), scales)
 
 
 @cached
