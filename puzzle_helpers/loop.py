@@ -1,8 +1,7 @@
 """The one training loop, and its seeding."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 
 import numpy as np
@@ -11,10 +10,10 @@ from torch.optim.adam import adam
 from torch.utils.data import RandomSampler
 
 from puzzle_helpers.arrays import Array
-from puzzle_helpers.progress import QUIET, tell
+from puzzle_helpers.progress import bar
 
-# Gradients, by their parameters' places in the list. One that is frozen or unused has none.
-Slopes = dict[int, torch.Tensor]
+# By their parameters' places in the list. One that is frozen or unused has no gradient.
+Gradients = dict[int, torch.Tensor]
 
 
 def tensor(array: Array) -> torch.Tensor:
@@ -41,16 +40,6 @@ def learning() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _flushing_denormals() -> Iterator[None]:
-    """Weight decay drives weights into a range that CPUs crawl in."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-
-
 def train(
     parameters: Sequence[torch.Tensor],
     loss: Callable[..., torch.Tensor],
@@ -63,7 +52,7 @@ def train(
     weight_decay: float = 0.0,
     anneal: bool = True,
     after_epoch: Callable[[int], None] = lambda epoch: None,
-    inspect: Callable[[Slopes], None] = lambda slopes: None,
+    inspect: Callable[[Gradients], None] = lambda gradients: None,
 ) -> Array:
     """Adam on `loss(*batch)`, for shuffled batches of `data`. Returns each step's loss.
 
@@ -73,34 +62,35 @@ def train(
     sampler = RandomSampler(range(len(data[0])), generator=torch.Generator().manual_seed(int(seed)))
     optimiser = _Adam(parameters, 0.99 if anneal else 0.999, weight_decay)
     losses: list[float] = []
-    epoch, told = 0, time.monotonic()
-    with learning(), _flushing_denormals():
+    epoch = 0
+    with learning(), bar("training", total=steps) as progress, ExitStack() as stack:
+        torch.set_flush_denormal(
+            True
+        )  # Weight decay drives weights into a range that CPUs crawl in.
+        stack.callback(torch.set_flush_denormal, False)
         while len(losses) < steps:
-            order = torch.tensor(list(sampler))
+            order = torch.from_numpy(np.fromiter(sampler, np.int64))
             shuffled = (rows.index_select(0, order).split(batch_size) for rows in data)
             for batch in islice(zip(*shuffled, strict=True), steps - len(losses)):
                 torch.clear_autocast_cache()  # A loss that uses autocast must see new weights.
                 value = loss(*batch)
-                slopes = _slopes(value, parameters)
-                inspect(slopes)
+                gradients = _gradients(value, parameters)
+                inspect(gradients)
                 losses.append(value.item())
                 step = len(losses)
                 share = min(1, 20 * step / steps, 2 * (1 - (step - 1) / steps)) if anneal else 1
-                optimiser.step(slopes, rate * share)
+                optimiser.step(gradients, rate * share)
+                progress.set_postfix_str(f"loss {losses[-1]:.4g}", refresh=False)
+                progress.update()
             epoch += 1
             after_epoch(epoch)
-            if time.monotonic() > told + QUIET:
-                tell(f"training, step {step:,} of {steps:,}")
-                told = time.monotonic()
     return np.array(losses)
 
 
-def _slopes(value: torch.Tensor, parameters: Sequence[torch.Tensor]) -> Slopes:
+def _gradients(value: torch.Tensor, parameters: Sequence[torch.Tensor]) -> Gradients:
     free = {n: parameter for n, parameter in enumerate(parameters) if parameter.requires_grad}
-    if not free:
-        return {}
-    found = torch.autograd.grad(value, list(free.values()), allow_unused=True)
-    return {n: s.contiguous() for n, s in zip(free, found, strict=True) if s is not None}
+    found = torch.autograd.grad(value, list(free.values()), allow_unused=True) if free else ()
+    return {n: g.contiguous() for n, g in zip(free, found, strict=True) if g is not None}
 
 
 class _Adam:
@@ -116,11 +106,11 @@ class _Adam:
         self.counts = [torch.zeros((), dtype=torch.float32) for _ in parameters]
 
     @torch.no_grad()
-    def step(self, slopes: Slopes, rate: float) -> None:
+    def step(self, gradients: Gradients, rate: float) -> None:
         state = self.parameters, self.means, self.squares, self.counts
-        moving, means, squares, counts = ([part[n] for n in slopes] for part in state)
+        moving, means, squares, counts = ([part[n] for n in gradients] for part in state)
         adam(
-            moving, list(slopes.values()), means, squares, [], counts, fused=self.fused, lr=rate,
+            moving, list(gradients.values()), means, squares, [], counts, fused=self.fused, lr=rate,
             beta1=0.9, beta2=self.beta2, eps=1e-8, weight_decay=self.decay, amsgrad=False,
             maximize=False,
         )  # fmt: skip

@@ -2,7 +2,6 @@ import errno
 import importlib
 import os
 import random
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +13,22 @@ import torch
 from scipy.stats import norm
 
 from puzzle_helpers import Head, PuzzleError, PuzzleWarning, cache, storage
-from puzzle_helpers.fingerprint import fingerprint
+from puzzle_helpers.cache import libraries, store
+from puzzle_helpers.cache.fingerprint import Walk
 from puzzle_helpers.loop import seeded
+
+
+def fingerprint(value):
+    return Walk().key(value)
 
 
 @cache.cached
 def doubled(values, extra=0):
-    time.sleep(0.05)
+    time.sleep(0.02)
     return {"values": 2 * values, "run": os.urandom(8), "process": os.getpid()}
+
+
+pytestmark = pytest.mark.filterwarnings("error::puzzle_helpers.PuzzleWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -36,16 +43,15 @@ def test_the_key_covers_every_argument():
     assert doubled(np.arange(4).reshape(2, 2))["values"].shape == (2, 2)
 
 
-def test_the_key_covers_a_modules_mode_and_settings_and_any_tensor():
+def test_the_key_covers_a_modules_mode_and_settings_and_a_tensors_type():
     module = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())
     keys = [fingerprint(module), fingerprint(module.eval()), fingerprint(module.train()[1].eval())]
     keys.append(fingerprint(module))
     module[0].temperature, module[0].step = 2, module.forward
-    keys += [fingerprint(module), fingerprint(module.bfloat16()), fingerprint(module.to("meta"))]
+    keys += [fingerprint(module), fingerprint(module.double())]
     ones = torch.ones(2)
-    tensors = [ones, ones.half(), ones.bfloat16(), 2 * ones.bfloat16(), ones.to("meta")]
-    keys += map(fingerprint, tensors)
-    assert len(set(keys)) == len(keys) and fingerprint(ones.bfloat16()) in keys
+    keys += map(fingerprint, [ones, ones.half(), 2 * ones, ones.clone().requires_grad_()])
+    assert len(set(keys)) == len(keys) and fingerprint(torch.ones(4)[::2]) in keys
 
 
 def test_a_class_with_annotations_counts_by_its_code():
@@ -57,19 +63,19 @@ def test_a_class_with_annotations_counts_by_its_code():
     assert key(1) == key(1) != key(2)
 
 
-def test_a_library_counts_by_its_version_wherever_pip_put_it(tmp_path):
+def test_a_library_counts_by_its_version_wherever_pip_put_it(tmp_path, monkeypatch):
     code = "from threading import Lock\nlock = Lock()\ndef g(): return lock.locked()"
-    (tmp_path / "kit.py").write_text(code)
+    (tmp_path / "installed.py").write_text(code)
     (about := tmp_path / "another_name-1.dist-info").mkdir()
-    (about / "RECORD").write_text("kit.py,,\n")
-    script = "import kit; from kit import g; from puzzle_helpers.fingerprint import fingerprint\n"
-    script += "print(fingerprint(lambda: kit.g()), fingerprint(lambda: g()))"
-    keys = []
+    (about / "RECORD").write_text("installed.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    kit, keys = importlib.import_module("installed"), set()
     for release in (1, 2):
         (about / "METADATA").write_text(f"Name: another-name\nVersion: {release}\n")
-        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-        keys += subprocess.check_output([sys.executable, "-c", script], env=environment).split()
-    assert len(set(keys)) == 4
+        for memo in (libraries.library, libraries._owners, libraries._installed):
+            memo.cache_clear()  # as in a new process
+        keys |= {fingerprint(kit), fingerprint(kit.g)}
+    assert len(keys) == 4
 
 
 def test_seeding_leaves_the_callers_generators_alone(monkeypatch):
@@ -98,31 +104,76 @@ def test_a_cell_is_rerun_when_it_or_anything_that_it_names_changes():
     assert (notebook["h"](), notebook["_h"]()) == (1, 2)
 
 
+@pytest.fixture
+def kit(tmp_path, monkeypatch):
+    """Writes a user's module, in a folder that sounds like pip's, and starts a notebook on it."""
+    (folder := tmp_path / "my-packages" / "kit").mkdir(parents=True)
+    (folder / "__init__.py").touch()
+    monkeypatch.syspath_prepend(folder.parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget():
+        for name in ("kit", "kit.part"):
+            sys.modules.pop(name, None)
+
+    def start(answer, line):
+        code = "import pandas\ndef g(): return N\ndef query(): return pandas.eval('N + 0')"
+        forget()
+        (folder / "part.py").write_text(f"N = {answer}\n{code}")
+        importlib.invalidate_caches()
+        exec(line, notebook := {"__name__": "__main__", "cached": cache.cached})
+        return notebook
+
+    yield start
+    forget()
+
+
 @pytest.mark.parametrize(
     ("line", "call"),
     [
         ("from kit import part", "part.g()"),
         ("from kit.part import g", "g()"),
         ("import kit.part", "kit.part.g()"),
+        ("import kit.part", "kit.part.query()"),
         ("import kit.part", "getattr(kit.part, 'g')()"),
-        ("def h():\n  from kit.part import g\n  return g()", "h()"),
-        ("def h():\n  import kit.part\n  return kit.part.g()", "h()"),
     ],
 )
-def test_the_key_follows_an_import(tmp_path, monkeypatch, line, call):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "kit").mkdir()
+def test_the_key_follows_an_import(kit, line, call):
+    for answer in (1, 22, 1):
+        notebook = kit(answer, line)
+        assert eval(f"cached(lambda: {call})()", notebook) == answer
+    assert len(list(cache.cache_folder("results").glob("*.zip"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("def h():\n  from kit.part import g\n  return g()", "h()"),
+        ("import importlib", "importlib.import_module('kit.part').g()"),
+        ("from importlib import import_module as get", "get('kit.part').g()"),
+        ("def h():\n  import importlib\n  return importlib.import_module('kit.part')", "h().g()"),
+        ("import sys, kit.part", "sys.modules['kit.part'].g()"),
+        ("", "__import__('kit.part').part.g()"),
+        ("from kit.part import query", "query()"),
+    ],
+)
+def test_a_module_that_is_reached_by_its_name_is_never_stale(kit, line, call):
     for answer in (1, 22):
-        (tmp_path / "kit" / "part.py").write_text(f"N = {answer}\ndef g(): return N")
-        importlib.invalidate_caches()
-        notebook = {"__name__": "__main__", "cached": cache.cached}
-        exec(f"{line}\nf = cached(lambda: {call})", notebook)
-        assert notebook["f"]() == answer
-        del sys.modules["kit"], sys.modules["kit.part"]
+        notebook = kit(answer, line)
+        with pytest.warns(PuzzleWarning, match="is not cached"):
+            assert eval(f"cached(lambda: {call})()", notebook) == answer
+
+
+def test_the_cap_is_on_bytes_and_not_on_entries(monkeypatch, empty_cache):
+    monkeypatch.setattr(store, "MOST_BYTES", 20_000)
+    first = [doubled(n)["run"] for n in range(10)]
+    with pytest.warns(PuzzleWarning, match="over half of the cache"):
+        assert len(doubled(np.ones(5000))["values"]) == 5000
+    assert [doubled(n)["run"] for n in range(10)] == first
 
 
 def test_the_entries_used_longest_ago_go_first(monkeypatch, empty_cache):
-    monkeypatch.setattr(cache, "MOST_BYTES", 2_000_000)  # room for two
+    monkeypatch.setattr(store, "MOST_BYTES", 2_000_000)  # room for two
     runs = [doubled(np.full(100_000, n))["run"] for n in (1, 2, 1, 3, 1, 2)]
     assert runs[0] == runs[2] == runs[4] and runs[1] != runs[5]
     assert len(list(empty_cache.rglob("*.zip"))) == 2
@@ -158,12 +209,12 @@ def test_a_read_only_cache_gives_its_hits_and_computes_the_rest(monkeypatch, emp
         raise PermissionError(errno.EACCES, "Permission denied")
 
     with monkeypatch.context() as patch:
-        for call in ("os.utime", "os.open", "os.mkdir"):
+        for call in ("os.utime", "os.open", "os.mkdir", "zipfile.ZipFile.writestr"):
             patch.setattr(call, refuse)
         assert doubled(np.ones(1))["run"] == first["run"]
         for folder in (empty_cache, empty_cache / "not yet made"):
             patch.setenv("PUZZLE_HELPERS_CACHE", str(folder))
-            with pytest.warns(PuzzleWarning, match="cannot be written.*PUZZLE_HELPERS_CACHE"):
+            with pytest.warns(PuzzleWarning, match="its result cannot be stored"):
                 assert doubled(np.ones(2))["values"].sum() == 4
 
 
@@ -194,8 +245,8 @@ def test_a_failed_replacement_puts_everything_back(tmp_path):
     for name in ("new", "a", "b"):
         (tmp_path / name).write_text(name)
     moves = {tmp_path / "new": tmp_path / "a", tmp_path / "missing": tmp_path / "b"}
-    with pytest.raises(FileNotFoundError), storage.scratch(tmp_path) as attic:
-        storage.replace_all(moves, attic)
+    with pytest.raises(FileNotFoundError), storage.scratch(tmp_path) as folder:
+        storage.replace_all(moves, folder)
     assert [(tmp_path / name).read_text() for name in "ab"] == ["a", "b"]
 
 
@@ -206,3 +257,4 @@ def test_a_scipy_distribution_has_one_key_whatever_numpy_has_drawn():
     before = fingerprint(draw)
     np.random.random()
     assert fingerprint(draw) == before
+    assert cache.cached(draw)() == np.random.RandomState(0).standard_normal()

@@ -24,7 +24,6 @@ from puzzle_helpers.analysis.keys import find_keys
 from puzzle_helpers.analysis.scorecards import turns
 from puzzle_helpers.loop import seeded
 from puzzle_helpers.plots import regions
-from puzzle_helpers.training.growing import replay
 from puzzle_helpers.training.shapes import TURNS
 
 
@@ -200,9 +199,58 @@ def test_a_pruned_head_is_explained_as_it_runs_and_refused_as_a_start():
         assert explain(diamond, layer=0).hidden == ["inner"]
 
 
-def test_training_can_be_replayed(blank):
-    heads = replay(grow(blank, plain, steps=100, start=blank.head).head)
-    assert (heads[0].weights()[0][0] == blank.head.weights()[0][0]).all() and max(heads) == 100
+def test_a_start_whose_copy_would_be_another_head_is_refused(blank):
+    masked, tied, frozen = (Head(blank.head.sizes) for _ in range(3))
+    masked.layers[0].weight.register_hook(lambda gradient: 0 * gradient)
+    tied.layers[2].register_forward_hook(lambda step, rows, out: out + tied.layers[0].bias)
+    causes = {masked: "gradient hook", tied: "go on using start", frozen: "wholly frozen"}
+    frozen.requires_grad_(False)
+    for start, cause in causes.items():
+        with pytest.raises(PuzzleError, match=cause):
+            grow(blank, plain, steps=1, start=start)
+
+
+def test_a_mask_may_be_registered_in_the_loss_or_be_a_parametrisation(blank):
+    def masking(head, rows, labels, done):
+        if done == 0:
+            head.layers[0].weight.register_hook(lambda gradient: 0 * gradient)
+        return plain(head, rows, labels, done)
+
+    start = Head(blank.head.sizes)
+    nn.utils.parametrizations.weight_norm(start.layers[2])
+    start.layers[4].register_forward_hook(lambda step, rows, out: 2 * out)
+    head = grow(blank, masking, steps=5, start=start).head
+    assert torch.equal(head.layers[0].weight, start.layers[0].weight)
+    assert not torch.equal(head.layers[2].weight, start.layers[2].weight)
+
+
+def test_a_start_in_evaluation_mode_trains_with_its_dropout(blank):
+    start = Head(blank.head.sizes)
+    start.layers[1] = nn.Sequential(nn.ReLU(), nn.Dropout())
+    usual, resting = (
+        grow(blank, plain, steps=5, start=start.train(on)).head for on in (True, False)
+    )
+    assert resting.losses == usual.losses and usual.training and not resting.training
+
+
+def test_a_transposed_weight_trains_as_any_other(blank):
+    start = Head(blank.head.sizes)
+    usual = grow(blank, plain, steps=5, start=start).head
+    start.layers[0].weight.data = start.layers[0].weight.data.T.contiguous().T
+    assert grow(blank, plain, steps=5, start=start).head.losses == pytest.approx(usual.losses, 1e-4)
+
+
+def test_blur_moves_the_rows_and_keeps_their_labels(blank):
+    seen = []
+
+    def watching(head, rows, labels, done):
+        seen.append((rows, labels))
+        return plain(head, rows, labels, done)
+
+    for blur in (False, True):
+        grow(blank, watching, steps=1, blur=blur)
+    (rows, labels), (blurred, same) = seen
+    assert torch.equal(labels, same) and 0.02 < (blurred - rows).std() < 0.1
 
 
 def test_a_failed_head_still_has_a_picture_and_says_why_it_has_no_rank(blank):

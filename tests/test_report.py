@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from puzzle_helpers import Head, Puzzle
+from puzzle_helpers import Head, Puzzle, progress
 from puzzle_helpers.practice.sentences import FEATURES, practice_sentences
 from puzzle_helpers.puzzle import official
 from puzzle_helpers.tools.cli import main
@@ -26,6 +27,11 @@ essay.figure("dots", panels()[0], "<b>caption</b>")
 essay.record(size=size)
 essay.check(True, "<script>alert(1)</script>")
 essay.record(more=1)
+"""
+FALSE = """
+from IPython.display import display
+line = "✗ Pigs fly."
+display({"text/plain": line}, raw=True, metadata={"puzzle_helpers": {"failed": line}})
 """
 
 
@@ -74,8 +80,10 @@ def test_the_default_report_is_written_in_place_and_repeats_byte_for_byte(report
     Path("figures").mkdir()
     Path("figures/task1_outdated.png").touch()
     Path("figures/mine.png").touch()
+    write_notebook(2, FALSE)
     assert main(report) == 0
-    assert "Open build/html/index.html" in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert "Open build/html/index.html" in said.out and "task2_pca: ✗ Pigs fly.\n" in said.err
     names = {path.name for path in Path("figures").iterdir()}
     assert names == {"task1_dots.png", "results.json", "mine.png"}
     assert json.loads(Path("figures/results.json").read_text())["task1"] == {"size": 3, "more": 1}
@@ -100,11 +108,15 @@ def test_the_default_report_is_written_in_place_and_repeats_byte_for_byte(report
     ("cell", "cause"),
     [
         ("1 / 0", "ZeroDivisionError"),
-        ("essay.check(False, 'Pigs fly.')", "BrokenClaim: Pigs fly."),
-        ("import os; os._exit(1)", "Kernel died"),
+        ("import os; os._exit(0)", "Kernel died"),
+        ("import sys; sys.exit()", "SystemExit: it ended the notebook early"),
+        ("exit()", "it told the kernel to quit"),
+        ("raise KeyboardInterrupt", "KeyboardInterrupt: it ended the notebook early"),
+        ("essay.end_unless(0, 'No more.')", "EndOfChapter"),
     ],
 )
 def test_a_failure_names_its_place_and_changes_nothing(report, capsys, cell, cause):
+    write_notebook(1)
     write_notebook(2, cell)
     write_notebook(3, "import time; time.sleep(600)")
     before = snapshot()
@@ -149,13 +161,18 @@ def test_a_killed_report_leaves_no_worker_and_the_next_clears_up(checkout, tmp_p
     assert main([*checkout, "--out", "out"]) == 0 and not list(Path("out").glob(".partial-*"))
 
 
-def test_odd_surroundings_late_output_and_progress(checkout, capsys):
+def test_odd_surroundings_late_output_and_progress(checkout, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET", 0)
     Path("bottleneck").mkdir()
     late = "import time; get_ipython().kernel.iopub_thread.schedule(lambda: time.sleep(5))"
-    progress = "import sys; print('noise\\n… half way', file=sys.stderr)"
-    write_notebook(2, "import pandas", late, progress)
+    job = "from puzzle_helpers.progress import bar\nfor _ in bar('job', range(30)): time.sleep(0.1)"
+    write_notebook(1)
+    write_notebook(2, "import pandas", late, job)
     assert main([*checkout, "--out", "a{b}"]) == 0 and Path("a{b}/html/index.html").exists()
-    assert "\n  task2_pca: half way\n" in (said := capsys.readouterr().err) and "noise" not in said
+    assert re.search(
+        r"notebooks .*\d left, task2_pca: job, \d\d:\d\d left", capsys.readouterr().err
+    )
+    assert not nbformat.read("a{b}/notebooks/task2_pca.ipynb", 4).cells[-2].outputs
 
 
 def test_a_rerun_keeps_a_readers_files_and_drops_its_own_stale_ones(checkout, capsys):
@@ -163,6 +180,7 @@ def test_a_rerun_keeps_a_readers_files_and_drops_its_own_stale_ones(checkout, ca
     places = ("notebooks", "figures", "models/warp", "html", "html/figures", "html/assets")
     mine = [*(Path("out", place, "mine") for place in places), Path("out/figures/task1_mine.png")]
     stale = [Path("out/models", name, "model.pt") for name in ("warp", "spiral", "stripes")]
+    stale += [Path("out/models/backdoor/puzzle.json")]
     stale += [Path("out/figures/task1_dots.png"), Path("out/html/figures/task1_dots.png")]
     for path in mine + stale:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -177,11 +195,11 @@ def test_a_rerun_keeps_a_readers_files_and_drops_its_own_stale_ones(checkout, ca
 
 
 def test_another_puzzle_drops_what_does_not_apply(checkout):
-    write_notebook(2, "essay.check(False, 'Pigs fly.')", "essay.end_unless(0, 'No more.')", "1 / 0")
+    write_notebook(2, FALSE, "essay.end_unless(0, 'No more.')", "1 / 0")
     before = snapshot()
     assert main(checkout) == 0 and before.items() <= snapshot().items()
     page = Path("build/puzzles/a-puzzle/html/task2_pca.html").read_text()
-    assert all(text in page for text in ("Not true of this run", "No more.", "Farewell"))
+    assert all(text in page for text in ("Pigs fly.", "No more.", "Farewell"))
     assert "Only for BlueDot" not in page and "Error" not in page
 
 

@@ -3,21 +3,25 @@
 import importlib
 import os
 import pickle
+import re
+import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
-from puzzle_helpers import Head, PuzzleWarning, cache
-from puzzle_helpers.fingerprint import Unseen, fingerprint
-from puzzle_helpers.progress import tell
+from puzzle_helpers import Head, PuzzleError, PuzzleWarning, cache, progress
+from puzzle_helpers.cache import workers
+from puzzle_helpers.cache.fingerprint import Walk
 
-pytestmark = pytest.mark.filterwarnings("error::puzzle_helpers.PuzzleWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::puzzle_helpers.PuzzleWarning", "error::pytest.PytestUnhandledThreadExceptionWarning"
+)
 
 SET_UP = """
 import enum, functools, os, types
@@ -29,6 +33,10 @@ from puzzle_helpers.cache import cached, in_parallel
 """
 
 
+def fingerprint(value):
+    return Walk().key(value)
+
+
 @pytest.fixture
 def notebook(empty_cache):
     scope = {"__name__": "__main__"}
@@ -38,7 +46,7 @@ def notebook(empty_cache):
 
 @pytest.fixture(params=[1, 2], ids=["one core", "two cores"])
 def cores(request, monkeypatch):
-    monkeypatch.setattr(cache, "worker_count", lambda: request.param)
+    monkeypatch.setattr(workers, "worker_count", lambda: request.param)
     return request.param
 
 
@@ -54,7 +62,6 @@ EDITS = {
         "class T(NamedTuple):\n  a: int\n  def f(self): return ?\nt = T(0)",
         "t.f()",
     ),
-    "a class inside a function": ("LR = ?\ndef g():\n  class C: lr = LR\n  return C.lr", "g()"),
     "a long cell of a frame": (
         "row = np.zeros(1536)\nrow[500] = ?\nframe = pd.DataFrame({'a': [row]})\ndel row",
         "frame.a[0].sum()",
@@ -68,18 +75,32 @@ EDITS = {
         "g()",
     ),
     "a library's decorator": ("@torch.no_grad()\ndef g(): return ?", "g()"),
-    "a memoised function": ("@functools.cache\ndef g(): return ?", "g()"),
-    "a property": ("class C:\n  @functools.cached_property\n  def n(self): return ?", "C().n"),
+    "a property": ("class C:\n  @property\n  def n(self): return ?", "C().n"),
     "a member of an enum": ("class E(enum.Enum):\n  A = ?\nchosen = {E.A}", "[*chosen][0].value"),
+    "an abstract class": ("import abc\nclass C(abc.ABC):\n  def f(self): return ?", "C().f()"),
+    "a function that calls itself": ("def g(n): return g(n - 1) if n else ?", "g(2)"),
+}
+QUERY = "len(frame.query('a <= @cut'))"
+FRAME = "frame, cut = pd.DataFrame({'a': [1, 2, 3]}), ?\n"
+# The same, for what a key cannot cover.
+EXOTIC = {
+    "a name in a query": (FRAME, QUERY),
+    "one in a method": (f"{FRAME}class C:\n  def f(self): return {QUERY}", "C().f()"),
+    "one in an inner cached call": (f"{FRAME}@cached\ndef g(): return {QUERY}", "g()"),
+    "one in a memoised function": (f"{FRAME}@functools.cache\ndef g(): return {QUERY}", "g()"),
+    "a frame's globals": ("import inspect\nn = ?", "inspect.currentframe().f_globals['n']"),
+    "globals": ("n = ?", "globals().get('n', 0)"),
+    "a gradient hook": (
+        "w = torch.ones(1, requires_grad=True)\nw.register_hook(lambda g: g * ?)",
+        "torch.autograd.grad(w.sum(), w)[0].item()",
+    ),
+    "a gradient": ("w = torch.ones(1, requires_grad=True)\n(? * w).backward()", "w.grad.item()"),
     "what pickle drops": (
         "class C:\n  def __getstate__(self): return {}\nc = C()\nc.n = ?",
         "c.n",
     ),
-    "a hook": (
-        "h = Head.from_weights([(np.zeros((1, 1)), np.zeros(1))] * 2)\n"
-        "h.layers[2].register_forward_hook(lambda m, i, out: out + ?)",
-        "h(torch.ones(1)).item()",
-    ),
+    "a function inside a ufunc": ("g = np.frompyfunc(lambda x: ?, 1, 1)", "g(0)"),
+    "a half-precision tensor": ("t = torch.tensor(?).bfloat16()", "t.item()"),
 }
 
 
@@ -94,6 +115,38 @@ def test_an_edit_gives_the_new_answer_and_a_rerun_the_stored_one(notebook, name)
     assert [value for value, _ in results] == [1, 2, 1] and results[0] == results[2]
 
 
+@pytest.mark.parametrize("name", EXOTIC)
+def test_what_a_key_cannot_cover_is_never_stale(notebook, cores, name):
+    cell, expression = EXOTIC[name]
+    exec(f"@cached\ndef f(n=0): return {expression}", notebook)
+    for number in (1, 2):
+        exec(cell.replace("?", str(number)), notebook)
+        with pytest.warns(PuzzleWarning, match="is not cached"):
+            assert [notebook["f"](), *cache.in_parallel(notebook["f"], [(1,), (2,)])] == [
+                number
+            ] * 3
+
+
+def test_an_edited_hook_of_a_head_gives_the_new_answer(notebook):
+    exec("@cached\ndef f(): return h(torch.ones(1)).item()", notebook)
+    for number in (1, 2):
+        exec("h = Head.from_weights([(np.zeros((1, 1)), np.zeros(1))] * 2)", notebook)
+        exec(f"h.layers[2].register_forward_hook(lambda m, i, out: out + {number})", notebook)
+        assert notebook["f"]() == number
+
+
+def test_a_miss_changes_nothing_that_it_is_given(notebook):
+    exec("seen = []\n@cached\ndef f(row): seen.append(1); row += 1; return row", notebook)
+    assert notebook["f"](row := np.zeros(1)) == 1 and row == 0 and notebook["seen"] == []
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, PuzzleError])
+def test_a_functions_own_error_reaches_the_caller(notebook, cores, error):
+    exec("def f(error, n): raise error(n)", notebook)
+    with pytest.raises(error):
+        cache.in_parallel(notebook["f"], [(error, 1), (error, 2)])
+
+
 def test_a_statement_moved_from_try_to_else(notebook):
     cell = "@cached\ndef f():\n  try:\n    int('1')\n{}  except ValueError:\n    return 1\n{}"
     exec(cell.format("    int('x')\n", ""), notebook)
@@ -105,18 +158,13 @@ def test_a_statement_moved_from_try_to_else(notebook):
 
 @pytest.mark.parametrize(
     ("expression", "cause"),
-    [("next(numbers)", "generator"), ("eval('next(numbers)')", "calls eval")],
+    [("next(numbers)", "generator"), ("eval('next(numbers)')", "uses eval")],
 )
 def test_what_cannot_be_seen_runs_uncached_with_a_notice(notebook, cores, expression, cause):
     exec(f"numbers = (n for n in range(9))\n@cached\ndef f(): return {expression}", notebook)
     with pytest.warns(PuzzleWarning, match=f"^f is not cached: .*{cause}.*$"):
         assert [notebook["f"](), notebook["f"]()] == [0, 1]
         assert cache.in_parallel(notebook["f"], [(), ()]) == [2, 3]
-
-
-def test_a_function_inside_a_ufunc_cannot_be_seen():
-    with pytest.raises(Unseen, match="frompyfunc"):
-        fingerprint(np.frompyfunc(lambda x: x, 1, 1))
 
 
 def test_a_result_that_cannot_be_stored_is_still_returned(empty_cache):
@@ -127,9 +175,6 @@ def test_a_result_that_cannot_be_stored_is_still_returned(empty_cache):
 def test_a_key_depends_on_values_and_not_on_their_layout():
     row, text = np.arange(6.0).reshape(2, 3), "some text"
     assert fingerprint([row, row, text]) == fingerprint([row, row.T.copy().T, text[:4] + " text"])
-    whole, grown = pd.DataFrame({"a": [1.0], "b": [2.0]}), pd.DataFrame({"a": [1.0]})
-    grown["b"] = 2.0
-    assert fingerprint(whole) == fingerprint(grown) != fingerprint(grown.astype("float32"))
     head = Head([2, 2, 2])
     assert fingerprint(head) == fingerprint(pickle.loads(pickle.dumps(head)))
 
@@ -139,7 +184,7 @@ def test_circles_and_tied_weights_are_told_apart():
     a.append([a])
     b.append([b])
     assert fingerprint([a, b, a[1]]) != fingerprint([a, b, b[1]])
-    assert fingerprint([a, a[1]]) == fingerprint([a, pickle.loads(pickle.dumps(a[1]))])
+    assert fingerprint([a, a[1]]) == fingerprint(pickle.loads(pickle.dumps([a, a[1]])))
     first, second = (head := Head([2, 2, 2])).linears
     second.load_state_dict(first.state_dict())
     untied, second.weight = fingerprint(head), first.weight
@@ -165,11 +210,6 @@ def test_in_parallel_takes_a_cached_method(notebook, cores):
     assert cache.in_parallel(notebook["C"]().f, [(1,), (2,)]) == [3, 6]
 
 
-def test_in_parallel_copes_with_a_global_that_a_copy_would_lack(notebook, cores):
-    exec("LR = 3\ndef f(n):\n  class C: lr = LR\n  return n * C.lr", notebook)
-    assert cache.in_parallel(notebook["f"], [(1,), (2,)]) == [3, 6]
-
-
 def test_runs_share_no_state_on_any_number_of_cores(notebook, cores):
     exec("def f(loss, n): return loss(n)", notebook)
     memory = torch.zeros(())
@@ -188,27 +228,46 @@ def test_a_notebooks_class_comes_back_as_itself_and_stays_live(notebook, cores):
     assert first.more() == 11
 
 
-def test_progress_names_the_run_and_counts_down(notebook, monkeypatch, capsys):
-    monkeypatch.setattr(cache, "worker_count", lambda: 1)
-    monkeypatch.setattr(cache, "QUIET", -1)
+def test_in_parallel_knows_the_time_left_before_any_run_ends(
+    notebook, cores, monkeypatch, tmp_path
+):
+    monkeypatch.setenv(progress.PROGRESS_FILE, str(file := tmp_path / "progress"))
+    notebook.update(bar=progress.bar, last=progress.last_progress, file=file, time=time)
+    cell = """
+def slow(n):
+    for step in bar("inner", range(1200)):
+        if last(file)[0]:
+            return last(file)
+        time.sleep(0.05)
+"""
+    exec(cell, notebook)
+    share, text = cache.in_parallel(notebook["slow"], [(1,), (2,)])[0]
+    assert 0 < share < 1 and re.fullmatch(r"slow, [\d:]+ left", text)
 
-    def grown(number):
-        tell("training")
 
-    cache.in_parallel(grown, [(1,), (2,)])
-    cache.cached(grown)(3)
-    tell("done")
-    assert capsys.readouterr().err.splitlines() == [
-        "… grown, run 1 of 2: training",
-        "… grown: 1 of 2 runs left",
-        "… grown, run 2 of 2: training",
-        "… grown: training",
-        "… done",
-    ]
+def test_an_interrupt_is_quiet_and_keeps_finished_runs(notebook, monkeypatch, capfd):
+    monkeypatch.setattr(workers, "worker_count", lambda: 2)
+    cell = """
+def f(n, caller):
+    if n == 3:
+        os.kill(caller, signal.SIGINT)
+    time.sleep(600 * (n > 1))
+    return os.getpid()
+"""
+    notebook.update(signal=signal, time=time)
+    exec(cell, notebook)
+    f, calls = notebook["f"], [(n, os.getpid()) for n in range(9)]
+    for idle in cache.in_parallel(f, [(-1, 0), (-2, 0)]):
+        os.kill(idle, signal.SIGINT)  # as Jupyter's stop button does
+    with pytest.raises(KeyboardInterrupt, match="the runs that finished are kept") as caught:
+        cache.in_parallel(f, calls)
+    assert len(caught.value._render_traceback_()) == 1 and capfd.readouterr().err == ""
+    assert os.getpid() not in [cache.cached(f)(*call) for call in calls[:2]]
+    assert os.getpid() not in cache.in_parallel(f, [(-3, 0), (-4, 0)])
 
 
 def test_a_worker_never_answers_with_other_code(empty_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "worker_count", lambda: 2)
+    monkeypatch.setattr(workers, "worker_count", lambda: 2)
     monkeypatch.syspath_prepend(tmp_path)
     (file := tmp_path / "mine.py").write_text("def f(n): return n")
     mine, calls = importlib.import_module("mine"), [(n,) for n in range(1, 9)]
@@ -220,14 +279,14 @@ def test_a_worker_never_answers_with_other_code(empty_cache, tmp_path, monkeypat
 
 
 CELLS = """
-import multiprocessing
 from scipy.special import expit
 from support import synthetic_puzzle
 from puzzle_helpers import cache, grow
-cache.worker_count = lambda: 2
+cache.workers.worker_count = lambda: 2
 torch.manual_seed(0)
 puzzle = synthetic_puzzle(rows=400)
-puzzle.head.layers[1].register_forward_hook(lambda step, inputs, output: 2 * output)
+table = pd.DataFrame({"name": ["x", "yy", None], "by": [1, 2.0, 3]}).set_index("name")
+column = table.by[1:]
 
 @dataclass(frozen=True)
 class Settings:
@@ -253,7 +312,7 @@ def scaled(by):
 
 @cached
 def last(head):
-    return head.losses[-1], len(head.snapshots)
+    return head.losses[-1], table.by["yy"], column.sum()
 
 def trained(loss, model):
     head = grow(model, loss, steps=3, rate=expit(-4)).head

@@ -6,23 +6,20 @@ from math import ceil, inf, isfinite
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from puzzle_helpers.cache.fingerprint import Unseen, Walk
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.loop import Slopes, learning, seeded, train
+from puzzle_helpers.loop import Gradients, learning, seeded, train
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.training.blur import blurring
-from puzzle_helpers.training.stack import pad
 
 Loss = Callable[[Head, torch.Tensor, torch.Tensor, float], torch.Tensor]
 
 BATCH = 384
 LIFT = 2.0  # The layer in question starts this far above its ReLU, so that no unit starts dead.
-MOMENTS = np.linspace(0, 1, 12)[:-1] ** 2  # when snapshots are taken: the start is the busy part
 NO_GRADIENT = (
     "the loss does not depend on the head that it is given: use head(rows) or head.layers, "
     "and not puzzle.head"
@@ -55,13 +52,8 @@ def grow(
     with seeded(seed), learning():
         head = _random_head(puzzle) if start is None else _copied_head(start, puzzle)
         own = _own_parameters(loss, [puzzle.head, start or puzzle.head])
-        _fit(head, own, puzzle, _blurred(loss, puzzle) if blur else loss, round(steps), rate, seed)
-    return puzzle.with_head(head)
-
-
-def _blurred(loss: Loss, puzzle: Puzzle) -> Loss:
-    blur = blurring(puzzle)
-    return lambda head, rows, labels, done: loss(head, blur(rows), labels, done)
+        _fit(head.train(), own, puzzle, loss, blur, round(steps), rate, seed)
+    return puzzle.with_head(head.train(start is None or start.training))
 
 
 def _random_head(puzzle: Puzzle) -> Head:
@@ -75,13 +67,24 @@ def _copied_head(start: Head, puzzle: Puzzle) -> Head:
         hint = "; pass its .head" if isinstance(start, Puzzle) else ""
         raise PuzzleError(f"start must be a Head, not {type(start).__name__}{hint}")
     puzzle.with_head(start)  # which refuses a head that does not fit these sentences
-    try:
-        return deepcopy(start).to(torch.get_default_dtype())
-    except RuntimeError as error:
+    if not any(parameter.requires_grad for parameter in start.parameters()):
+        raise PuzzleError("start is wholly frozen: call requires_grad_() on the layers to train")
+    if any(p._backward_hooks or p._post_accumulate_grad_hooks for p in start.parameters()):
         raise PuzzleError(
-            "start cannot be copied: make pruning or a weight norm permanent with torch's "
-            "`remove` functions"
+            "start has a gradient hook, which its copy would lose: register it in the loss, on the "
+            "head that the loss is given"
+        )
+    try:
+        head, walk = deepcopy(start).to(torch.get_default_dtype()), Walk()
+        walk.key([vars(part) | {"_modules": None} for part in head.modules()])
+    except (Unseen, RuntimeError, TypeError) as error:
+        raise PuzzleError(
+            "start cannot be copied: remove its hooks, and make pruning or a weight norm permanent "
+            "with torch's `remove` functions"
         ) from error
+    if any(id(part) in walk.met for part in (*start.modules(), *start.parameters())):
+        raise PuzzleError("start cannot be copied: a hook or method of it would go on using start")
+    return head
 
 
 def _own_parameters(loss: Loss, others: list[Head]) -> dict[str, torch.Tensor]:
@@ -97,33 +100,34 @@ def _fit(
     own: dict[str, torch.Tensor],
     puzzle: Puzzle,
     loss: Loss,
+    blur: bool,
     steps: int,
     rate: float,
     seed: int,
 ) -> None:
-    """Train the head in place, and leave on it each step's loss and a few snapshots."""
+    """Train the head in place, and leave on it each step's loss."""
     embeddings, labels = (
         torch.tensor(part.train, dtype=torch.get_default_dtype())
         for part in (puzzle.embeddings, puzzle.labels)
     )
     named = dict(head.named_parameters()) | own
     names, reached = list(named), set[str]()
-    marks = set(MOMENTS * steps // 1)
-    head.losses, head.snapshots = [], {}
+    noise = blurring(puzzle) if blur else None
+    head.losses = []
 
     def step_loss(batch: torch.Tensor) -> torch.Tensor:
-        if (step := len(head.losses)) in marks:
-            head.snapshots[step] = parameters_to_vector(head.parameters()).detach()
-        value = loss(head, embeddings.index_select(0, batch), labels[batch], step / steps)
+        step = len(head.losses)
+        rows, truth = embeddings.index_select(0, batch), labels.index_select(0, batch)
+        value = loss(head, noise(rows) if noise else rows, truth, step / steps)
         head.losses.append(_checked(value, step))
         return value
 
-    def inspect(slopes: Slopes) -> None:
-        if not slopes:
+    def inspect(gradients: Gradients) -> None:
+        if not gradients:
             raise PuzzleError(NO_GRADIENT)
-        for number, slope in slopes.items():
+        for number, gradient in gradients.items():
             reached.add(names[number])
-            if not isfinite(slope.sum().item()):
+            if not isfinite(gradient.sum().item()):
                 raise PuzzleError(
                     f"the gradient of {names[number]} is not finite at step "
                     f"{len(head.losses) - 1}, though the loss is. The usual cause is a square root "
@@ -150,24 +154,3 @@ def _checked(value: torch.Tensor, step: int) -> float:
     if not isfinite(number := value.item()):
         raise PuzzleError(f"the loss is {number} at step {step}")
     return number
-
-
-def replay(head: Any) -> dict[int, Head]:
-    """A grown head as it was at a few steps of its training, and at the end."""
-    heads = {}
-    for step, weights in head.snapshots.items():
-        heads[step] = Head.from_weights(head.weights())
-        vector_to_parameters(weights, heads[step].parameters())
-    return heads | {len(head.losses): head}
-
-
-def narrowed(puzzle: Puzzle, units: int) -> Puzzle:
-    """The puzzle under a blank head that has only this many units at the layer in question."""
-    sizes = list(puzzle.head.sizes)
-    sizes[puzzle.layer + 1] = units
-    return puzzle.with_head(Head(sizes))
-
-
-def widened(head: Head, puzzle: Puzzle) -> Puzzle:
-    """The puzzle under this head, filled out to the puzzle's sizes with units that never fire."""
-    return puzzle.with_head(Head.from_weights(pad(head.weights(), puzzle.head.sizes)))

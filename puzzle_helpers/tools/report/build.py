@@ -21,7 +21,7 @@ from puzzle_helpers.tools.report.site import write_site
 
 _PARTS = ("notebooks", "figures", "html", "models")
 # All the heads that a report may save.
-_MODELS = ("monitored", "stripes", "warp", "spiral", "grown", "evolved", "shares")
+_MODELS = ("monitored", "backdoor", "stripes", "warp", "spiral")
 
 
 def build_report(
@@ -50,7 +50,6 @@ def build_report(
     puzzle = load_puzzle(folder or PRACTICE, **settings)
     standard = puzzle.as_posed and not any(changed.values())
     root, in_place = _destination(out, folder, puzzle.kind, standard)
-    progress(f"Encoding {sum(map(len, puzzle.texts)):,} sentences, unless they are cached")
     _ = puzzle.embeddings
 
     with scratch(root) as stage:
@@ -59,14 +58,13 @@ def build_report(
         environment = {
             "PUZZLE_HELPERS_PUZZLE": str(folder.resolve()) if folder else PRACTICE,
             "PUZZLE_HELPERS_MODELS": str((stage / "models").resolve()),
-            "PUZZLE_HELPERS_STRICT": "1" if standard else "",
         }
         prepared = {name: nb.prepare(book, puzzle.as_posed) for name, book in sources.items()}
         for name, each in defaults.items():
             if each.get("puzzle_dir"):  # Left in the cell by a reader; ours must win over it.
                 changed[name]["puzzle_dir"] = ""
         progress("Running the notebooks (some minutes the first time)")
-        executed = execute(prepared, changed, environment, stage / "notebooks", progress)
+        executed = execute(prepared, changed, environment, stage / "notebooks", not standard)
         progress("Writing figures and pages")
         for name, notebook in executed.items():
             nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")
@@ -86,6 +84,9 @@ def build_report(
                 for emptied in (root / "models" / name / "data", root / "models" / name):
                     with suppress(OSError):
                         emptied.rmdir()
+    for name, notebook in executed.items():
+        for _, details in nb.marked(notebook, "failed"):
+            progress(f"{name}: {details['failed']}")
     return root / "html" / "index.html"
 
 
@@ -114,7 +115,8 @@ def _destination(
 
 def _moves(stage: Path, root: Path, in_place: bool) -> dict[Path, Path]:
     homes = {part: root / part for part in _PARTS}
-    earlier = [homes["models"] / model / file for model in _MODELS for file in FILES]
+    files = {*FILES, "puzzle.json"}
+    earlier = [homes["models"] / model / file for model in _MODELS for file in files]
     if in_place:  # A checkout's figures came without a site.
         homes |= {part: Path(part) for part in ("notebooks", "figures")}
         earlier += homes["figures"].glob(FIGURES)

@@ -5,8 +5,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from jupyter_client.manager import KernelManager
 from nbformat import NotebookNode
 from papermill.iorw import local_file_io_cwd
 
+from puzzle_helpers.cache.workers import ONE_THREAD
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.essay import BrokenClaim, EndOfChapter
+from puzzle_helpers.essay import EndOfChapter
+from puzzle_helpers.progress import PROGRESS_FILE, bar, last_progress
 from puzzle_helpers.tools.report.notebooks import read, tidy
 
 
@@ -36,59 +38,50 @@ class _Kernel(KernelManager):
 class _Run:
     """One notebook's kernel, and the place that it has reached."""
 
-    def __init__(self, name: str, progress: Callable[[str], None]) -> None:
-        self.name, self.progress = name, progress
-        self.place, self.done = "start-up", False
-        self.unfinished = ""  # the start of a line on stderr
+    def __init__(self, name: str, notebook: NotebookNode, folder: Path, may_end: bool) -> None:
+        self.name, self.notebook, self.may_end = name, notebook, may_end
+        self.path, self.progress_file = folder / f"{name}.ipynb", folder.parent / f"{name}.progress"
+        self.place, self.share, self.done = "start-up", 0.0, False
         # With no folders to search, a user's own "python3" kernel cannot take the place of ours.
         self.kernel = _Kernel(
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
             client_class="jupyter_client.asynchronous.AsyncKernelClient",
         )
 
-    def on_cell(self, cell: NotebookNode, cell_index: int) -> None:
-        if cell.cell_type == "markdown" and (titles := re.findall("^## (.+)", cell.source, re.M)):
-            self.progress(f"  {self.name}: {titles[-1]}")
+    def before_cell(self, cell: NotebookNode, cell_index: int) -> None:
         first_line = cell.source.strip().partition("\n")[0][:60]
         self.place = f"cell {cell_index + 1} (`{first_line}`)"
+        self.share = cell_index / (len(self.notebook.cells) + 1)  # One may be injected.
 
-    def write(self, stderr: str) -> None:
-        """Forward the lines of a cell's stderr that are marked as progress."""
-        *lines, self.unfinished = (self.unfinished + stderr).split("\n")
-        for line in lines:
-            if line.startswith("… "):
-                self.progress(f"  {self.name}: {line[2:]}")
+    def after_cell(self, execute_reply: Any, **cell: Any) -> None:
+        """papermill would take some ways of quitting for success."""
+        reply = execute_reply["content"]
+        if any(request["source"] == "ask_exit" for request in reply.get("payload", [])):
+            raise RuntimeError("it told the kernel to quit")
+        kind = reply.get("ename", reply["status"])
+        if kind != "ok" and not (self.may_end and kind == EndOfChapter.__name__):
+            raise RuntimeError(f"{kind}: {reply.get('evalue') or 'it ended the notebook early'}")
 
-    def flush(self) -> None: ...
-
-    def execute(self, notebook: NotebookNode, values: dict[str, Any], folder: Path) -> NotebookNode:
-        path = folder / f"{self.name}.ipynb"
-        nbformat.write(notebook, path)
-        template = re.sub("[{}]", r"\g<0>\g<0>", str(path))  # papermill formats its paths.
+    def execute(self, values: dict[str, Any]) -> NotebookNode:
+        nbformat.write(self.notebook, self.path)
+        template = re.sub("[{}]", r"\g<0>\g<0>", str(self.path))  # papermill formats its paths.
         try:
-            papermill.execute_notebook(
-                template, template, values, km=self.kernel, on_cell_start=self.on_cell,
-                stderr_file=self, iopub_timeout=600,  # A busy machine delays a cell's output.
-                progress_bar=False, request_save_on_cell_execute=False, autosave_cell_every=0,
-            )  # fmt: skip
-        except papermill.PapermillExecutionError as error:
-            if error.ename != EndOfChapter.__name__:
-                cause = " ".join(f"{error.ename}: {error.evalue}".split())
-                if error.ename == BrokenClaim.__name__:
-                    cause += (
-                        " Training varies between machines. With any parameter changed, as by "
-                        "`-p seed 5`, the report finishes and marks a false claim instead."
-                    )
-                raise PuzzleError(f"{self.name} failed in {self.place}: {cause}") from error
-        except RuntimeError as error:  # The kernel died, for want of memory perhaps.
-            raise PuzzleError(f"{self.name} failed in {self.place}: {error}") from error
+            with suppress(papermill.PapermillExecutionError):  # an ending that `after_cell` allows
+                papermill.execute_notebook(
+                    template, template, values, km=self.kernel, progress_bar=False,
+                    on_cell_start=self.before_cell, on_cell_executed=self.after_cell,
+                    request_save_on_cell_execute=False, autosave_cell_every=0,
+                    iopub_timeout=600,  # A busy machine delays a cell's output.
+                )  # fmt: skip
+        except RuntimeError as error:  # or the kernel died, for want of memory perhaps
+            cause = " ".join(str(error).split())
+            raise PuzzleError(f"{self.name} failed in {self.place}: {cause}") from error
         finally:
             if self.kernel.opened:
                 self.kernel.opened.stop_channels()
         self.kill()  # Its memory is of use to the others.
         self.done = True
-        self.progress(f"  {self.name}: done")
-        executed = read(path)
+        executed = read(self.path)
         markers = {"papermill-error-cell-tag"}  # papermill's red banners round an early ending
         executed.cells = [c for c in executed.cells if not markers & set(c.metadata["tags"])]
         return tidy(executed)
@@ -103,15 +96,15 @@ def execute(
     values: Mapping[str, dict[str, Any]],
     environment: Mapping[str, str],
     folder: Path,
-    progress: Callable[[str], None],
+    may_end: bool,
 ) -> dict[str, NotebookNode]:
-    """The executed notebooks. The first failure stops them all and says where it happened."""
+    """The executed notebooks. The first failure stops them all and says where it happened.
+    Stopping short of the end is a failure, unless a chapter `may_end` and says that it does."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    runs = [_Run(name, progress) for name in notebooks]
+    runs = [_Run(name, notebook, folder, may_end) for name, notebook in notebooks.items()]
     # One thread each: the notebooks share the cores, and sums come in a repeatable order.
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     # With the last, and --ignore-cwd, a folder here cannot pass for a module of its name.
-    variables = {**os.environ, **threads, **environment, "PYTHONSAFEPATH": "1"}
+    variables = {**os.environ, **ONE_THREAD, **environment, "PYTHONSAFEPATH": "1"}
     pool = ThreadPoolExecutor(len(runs))
     # If we are killed, this shell's input ends, and it ends the process groups that we told it.
     script = "for group in $(cat); do kill -s KILL -- -$group; done"
@@ -122,23 +115,27 @@ def execute(
     try:
         for run in runs:
             run.kernel.start_kernel(
-                env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                env=variables | {PROGRESS_FILE: str(run.progress_file.resolve())},
+                stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
                 extra_arguments=["--HistoryManager.enabled=False", "--ignore-cwd"],
             )  # fmt: skip
             print(getattr(run.kernel.provisioner, "pgid", None) or "", file=guard.stdin, flush=True)
         # papermill keeps one working folder for all threads, and each puts back what it found.
-        with local_file_io_cwd():
-            jobs = [pool.submit(run.execute, notebooks[run.name], values[run.name], folder)
-                    for run in runs]  # fmt: skip
-            for job in as_completed(jobs):
-                job.result()
-        return {run.name: job.result() for run, job in zip(runs, jobs, strict=True)}
+        with local_file_io_cwd(), bar("notebooks", total=1) as progress:
+            jobs = {run.name: pool.submit(run.execute, values[run.name]) for run in runs}
+            while left := [run for run in runs if not run.done]:
+                last = min(left, key=lambda run: run.share)
+                job = last_progress(last.progress_file)[1] or last.place
+                progress.set_postfix_str(f"{last.name}: {job}", refresh=False)
+                progress.under_way(last.share)
+                for finished in wait(jobs.values(), 0.5, FIRST_EXCEPTION).done:
+                    finished.result()
+            return {name: future.result() for name, future in jobs.items()}
     except KeyboardInterrupt:
         places = "; ".join(f"{run.name} in {run.place}" for run in runs if not run.done)
         raise KeyboardInterrupt(places) from None
     finally:
         for run in runs:
-            run.progress = lambda line: None
             if not run.done:
                 run.kill()
         guard.kill()

@@ -1,11 +1,12 @@
-"""Which modules belong to a library, whose version can stand for its code in a key."""
+"""Whose a module is: a library's, whose version stands for its code in a key, ours, or a user's."""
 
 import functools
-import re
 import sys
 import sysconfig
 from importlib.metadata import Distribution, distributions, version
 from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
 
 # These count in every key: code can use them without naming them, as through a frame's methods.
 _LIBRARIES = "numpy pandas scipy scikit-learn torch sentence-transformers transformers"
@@ -13,26 +14,43 @@ _LIBRARIES = "numpy pandas scipy scikit-learn torch sentence-transformers transf
 _MACHINERY = ("puzzle_helpers.cache", "puzzle_helpers.progress")
 
 
-def is_package(module: str) -> bool:
-    return module.partition(".")[0] == "puzzle_helpers"
-
-
 @functools.cache
 def versions() -> bytes:
     return repr([sys.version, *map(version, _LIBRARIES.split())]).encode()
 
 
+def home(value: Any) -> str:
+    """The name of a module, or of the module in which a value was defined."""
+    name = getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", None)
+    return name if isinstance(name, str) else ""
+
+
+def is_published(value: Any) -> bool:
+    """Whether a library offers this under its name, so that the library's version stands for it."""
+    found = sys.modules.get(home(value)) if library(home(value)) else None
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "puzzle_helpers" and not library(module)
+
+
+def is_users(module: str) -> bool:
+    return not library(module) and not is_ours(module)
+
+
 @functools.cache
-def library(module: str | None) -> str:
-    """An installed module's package and version. For our code or a user's it is "", and they
-    count by what they say."""
-    top = (module or "").partition(".")[0]
-    if module in _MACHINERY:
+def library(module: str) -> str:
+    """The package and version of a module that came with Python or was installed, or else ""."""
+    top = module.partition(".")[0]
+    if module.startswith(_MACHINERY):
         return module
     if top in ("", "puzzle_helpers", "__main__"):
         return ""
     if top in sys.modules:
-        loaded = sys.modules.get(module or "", sys.modules[top])
+        loaded = sys.modules.get(module, sys.modules[top])
         file = getattr(loaded, "__file__", None) or getattr(sys.modules[top], "__file__", None)
     else:
         file = spec.origin if (spec := find_spec(top)) and spec.has_location else None
@@ -40,14 +58,14 @@ def library(module: str | None) -> str:
         homes = sys.base_prefix, sysconfig.get_path("stdlib")
         return top if not file or file.startswith(homes) else ""
     releases = [release for place, release in _owners(top) if (file or "").startswith(place)]
-    return f"{top} {releases}" if releases or "-packages" in (file or "") else ""
+    return f"{top} {releases}" if releases else ""
 
 
 @functools.cache
 def _owners(top: str) -> list[tuple[str, str]]:
     """The place and version of each installed copy of a package, whatever name pip knows it by."""
-    lists_it = re.compile(rf"\n{re.escape(top)}[/.]").search
-    return [(str(d.locate_file(top)), d.version) for d, files in _installed() if lists_it(files)]
+    owners = [found for found, text in _installed() if f"\n{top}/" in text or f"\n{top}." in text]
+    return [(str(owner.locate_file(top)), owner.version) for owner in owners]
 
 
 @functools.cache

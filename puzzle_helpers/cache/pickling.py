@@ -1,0 +1,64 @@
+"""Pickling that takes a user's code by value, with only the globals that it names."""
+
+import io
+import pickle
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pkgutil import resolve_name
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from puzzle_helpers.cache.libraries import home, is_users
+
+# Functions and classes that are stored as their hashes. So a result that holds a notebook's class
+# comes back, from a copy or the disk, as an instance of that very class.
+Definitions = Sequence[tuple[bytes, Any]]
+GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]  # SciPy's distributions hold it.
+
+
+def dumps(value: Any, definitions: Definitions = ()) -> bytes:
+    hashes = {id(part): key for key, part in definitions}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, part: Any) -> bytes | None:
+            return hashes.get(id(part))
+
+        def reducer_override(self, part: Any) -> Any:
+            if part is GENERATOR:
+                return resolve_name, ("numpy.random:random.__self__",)
+            if isinstance(part, np.ufunc):  # SciPy's name no module, and pass for the notebook's.
+                name = pickle.whichmodule(part, part.__name__)  # type: ignore[attr-defined]
+                return resolve_name, (f"{name}:{part.__name__}",)
+            if isinstance(part, type | FunctionType | ModuleType) and is_users(home(part)):
+                _by_value(home(part), registered)
+            recipe = super().reducer_override(part)
+            if isinstance(part, type) and len(recipe if type(recipe) is tuple else ()) > 2:
+                # Without its tracking number, a class is made anew and the original is left alone.
+                make, (*arguments, _, extra), *state = recipe
+                return make, (*arguments, None, extra), *state
+            return recipe
+
+    with ExitStack() as registered:
+        Pickler(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
+def _by_value(name: str, until: ExitStack) -> None:
+    if name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value():
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+        until.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+
+
+def loads(content: bytes, definitions: Definitions = ()) -> Any:
+    # A rerun cell makes a twin of its class. The one that the function names was met first.
+    parts = dict(reversed(definitions))
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: bytes) -> Any:
+            return parts[key]
+
+    return Unpickler(io.BytesIO(content)).load()

@@ -1,0 +1,77 @@
+"""A bar shows at once with the time left, wherever it runs, and leaves nothing behind."""
+
+import io
+import re
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from puzzle_helpers import grow, progress
+from puzzle_helpers.progress import bar
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Seconds pass only when a test appends them."""
+    seconds = []
+    monkeypatch.setattr("tqdm.std.time", lambda: sum(seconds))
+    return seconds
+
+
+def test_grow_shows_its_loss_and_time_in_a_terminal_and_then_nothing(blank, clock, monkeypatch):
+    def loss(head, rows, labels, done):
+        clock.append(10)
+        return 0 * head(rows).sum() + 1.5
+
+    monkeypatch.setattr(sys, "stderr", screen := Terminal())
+    grow(blank, loss, steps=4)
+    first, second, *_, last = screen.getvalue().strip("\r").split("\r")
+    assert first.startswith("training   0%") and "00:30 left, loss 1.5" in second
+    assert last.isspace() and "\n" not in screen.getvalue()
+
+
+def test_an_inner_bar_only_moves_the_outer_one(clock, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Terminal())
+    for _ in bar("outer", "ab"):
+        for _ in bar("inner", "ab"):
+            clock.append(10)
+    assert "inner" not in screen.getvalue()
+    assert re.findall(r"(\d+)%", screen.getvalue()) == ["0", "25", "50", "75", "100"]
+
+
+def test_a_failed_job_does_not_hide_the_next(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Terminal())
+    with pytest.raises(ZeroDivisionError):
+        for number in bar("first", [0]):
+            print(1 / number)
+    assert list(bar("second", "a")) == ["a"] and "second" in screen.getvalue()
+
+
+def test_a_log_gets_a_few_plain_lines(clock, capsys):
+    for _ in bar("job", range(4 * progress.QUIET)):
+        clock.append(1)
+    said = capsys.readouterr()
+    assert not said.out and said.err.count(" left\n") == 3 and "\r" not in said.err
+
+
+def test_a_notebook_gets_one_output_which_ends_empty():
+    lines = []
+
+    class Watching(NotebookClient):
+        def process_message(self, message, *place):
+            lines.extend(message["content"].get("data", {}).values())
+            return super().process_message(message, *place)
+
+    code = "import time\nfrom puzzle_helpers.progress import bar\n"
+    code += "for _ in bar('job', 'ab'): time.sleep(0.3)"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    (output,) = Watching(notebook).execute().cells[0].outputs
+    assert output.data == {} and lines[0].startswith("job   0%")
+    assert re.fullmatch(r"job  50% .* \d\d:\d\d left", lines[1])
