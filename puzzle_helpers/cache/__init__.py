@@ -33,7 +33,7 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        return _Call(function, args, kwargs).result()
+        return _Call(function, args, kwargs, Walk()).result()
 
     return wrapper
 
@@ -41,12 +41,17 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
     """`function(*call)` for each call, cached. Workers fill in the entries that are missing, and
     what they cannot do is done here."""
-    jobs = [_Call(function, tuple(args), {}) for args in list(calls)]
+    listed, walk = list(calls), Walk()
+    while inspect.isfunction(function) and function.__globals__.get("__name__") == __name__:
+        function = vars(function)["__wrapped__"]  # `cached` comes off; other decorators stay.
+    with suppress(Unseen):
+        walk.key(function)  # once for all the calls
+    jobs = [_Call(function, tuple(args), {}, walk.fork()) for args in listed]
     if missing := [job for job in jobs if job.key and not job.read()]:
         try:
             with closing(in_workers(missing[0].name, _fill, missing)) as finished:
                 for job in finished:  # The key is made again, as an uncached run may change things.
-                    job.found = [_Call(*job.parts).result()]
+                    job.found = [_Call(*job.parts, Walk()).result()]
         except KeyboardInterrupt:
             raise Interrupted("the runs that finished are kept") from None
     return [job.result() for job in jobs]
@@ -54,18 +59,16 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
 
 def _fill(call: "_Call") -> None:
     """A worker may have imported other code than the caller has, and then its key differs."""
-    if _Call(*call.parts).key == call.key:
+    if _Call(*call.parts, Walk()).key == call.key:
         call.compute()
 
 
 class _Call:
-    def __init__(self, function: Any, args: Any, kwargs: Any) -> None:
-        while inspect.isfunction(function) and function.__globals__.get("__name__") == __name__:
-            function = vars(function)["__wrapped__"]  # `cached` comes off; other decorators stay.
+    def __init__(self, function: Any, args: Any, kwargs: Any, walk: Walk) -> None:
         self.parts = function, args, kwargs
         self.name = getattr(function, "__name__", type(function).__name__).strip("_")
         self.found: list[Any] = []  # the result, once there is one
-        self.key, self.fault, walk = "", "", Walk()
+        self.key, self.fault = "", ""
         try:
             self.key = walk.key([function, _arguments(function, args, kwargs)])
         except Unseen as error:

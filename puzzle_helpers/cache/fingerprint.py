@@ -10,6 +10,7 @@ import functools
 import marshal
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import takewhile
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -37,20 +38,24 @@ class Unseen(Exception):
     """No hash can cover this value. The message says why."""
 
 
+@dataclass
 class Walk:
-    """Hashes a value, and remembers what it met in it."""
+    """Hashes values, none of which may change meanwhile, and remembers what it met in them."""
 
-    def __init__(self) -> None:
-        self.definitions: list[tuple[bytes, Any]] = []  # a user's classes and plain functions
-        self.met: dict[int, tuple[bytes, Any]] = {}  # Holding a value keeps its id from reuse.
-        self._circles: dict[int, int] = {}  # a number for each value that was met inside itself
+    definitions: list[tuple[bytes, Any]] = field(default_factory=list)  # see `Definitions`
+    met: dict[int, tuple[bytes, Any]] = field(default_factory=dict)  # by id, so each is held
+    circles: dict[int, int] = field(default_factory=dict)  # numbers those met inside themselves
+
+    def fork(self) -> "Walk":
+        return Walk(self.definitions.copy(), self.met.copy(), self.circles.copy())
 
     def key(self, value: Any) -> str:
         try:
             return xxh3_128_digest(versions() + self._hash(value)).hex()
-        except (PuzzleError, Unseen):
+        except PuzzleError:
             raise
         except Exception as error:  # An object may refuse to be taken apart in any way it likes.
+            self.met.clear()  # Some of it is half done.
             raise Unseen(str(error).partition("\n")[0]) from error
 
     def _hash(self, value: Any) -> bytes:
@@ -58,12 +63,12 @@ class Walk:
         if kind in _ATOMS or (kind in (list, tuple) and _ATOMS.issuperset(map(type, value))):
             return xxh3_128_digest(marshal.dumps(value, 2))  # Later formats note shared objects.
         if met := self.met.get(id(value)):
-            return met[0] or b"%16d" % self._circles.setdefault(id(value), len(self._circles))
+            return met[0] or b"%16d" % self.circles.setdefault(id(value), len(self.circles))
         self.met[id(value)] = b"", value
         hashes = [self._hash(part) for part in _parts(value)]
         if kind in (set, frozenset):
             hashes[1:] = sorted(hashes[1:])
-        found = xxh3_128_digest(b"%16d" % self._circles.get(id(value), -1) + b"".join(hashes))
+        found = xxh3_128_digest(b"%16d" % self.circles.get(id(value), -1) + b"".join(hashes))
         self.met[id(value)] = found, value
         plain = isinstance(value, type) or (kind is FunctionType and not value.__closure__)
         if plain and is_users(home(value)):
@@ -147,8 +152,9 @@ def _function(function: FunctionType) -> list[Any]:
     if library(module) and is_published(function):
         return [name]
     defaults = function.__defaults__, function.__kwdefaults__
-    named = [] if library(module) else list(_named(function, is_users(module)))
-    return [name, function.__code__, defaults, function.__closure__, vars(function), named]
+    named = () if library(module) else _named(function, is_users(module))
+    name.append(_code_key(function.__code__))
+    return [name, defaults, function.__closure__, vars(function) or None, *named]
 
 
 def _named(function: FunctionType, users: bool) -> Iterator[Any]:
@@ -195,4 +201,4 @@ def _code_key(code: CodeType) -> str:
     """What code does, wherever it was written."""
     fields = """code consts names varnames freevars cellvars exceptiontable flags
         argcount posonlyargcount kwonlyargcount"""
-    return Walk().key([getattr(code, f"co_{field}") for field in fields.split()])
+    return Walk().key([getattr(code, f"co_{name}") for name in fields.split()])

@@ -97,10 +97,6 @@ def prepare(notebook: NotebookNode, official: bool) -> NotebookNode:
     return copy
 
 
-def ended_early(cell: NotebookNode) -> bool:
-    return any(output.get("ename") == EndOfChapter.__name__ for output in cell.get("outputs", []))
-
-
 def tidy(notebook: NotebookNode) -> NotebookNode:
     """Drop all that differs between runs (timings, paths, logs), and cells after an early end."""
     notebook.metadata = {
@@ -111,7 +107,7 @@ def tidy(notebook: NotebookNode) -> NotebookNode:
     for cell in notebook.cells:
         if ended and CLOSING not in tags(cell):
             continue
-        ended = ended or ended_early(cell)
+        ended |= any(out.get("ename") == EndOfChapter.__name__ for out in cell.get("outputs", []))
         for noise in ("papermill", "execution", "jupyter", "cellView"):
             cell.metadata.pop(noise, None)
         if "folded" in tags(cell):  # as JupyterLab and Colab spell it
