@@ -33,7 +33,7 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        return _Call(function, args, kwargs, Walk()).result()
+        return _Call((function, args, kwargs), Walk()).result()
 
     return wrapper
 
@@ -46,12 +46,12 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
         function = vars(function)["__wrapped__"]  # `cached` comes off; other decorators stay.
     with suppress(Unseen):
         walk.key(function)  # once for all the calls
-    jobs = [_Call(function, tuple(args), {}, walk.fork()) for args in listed]
+    jobs = [_Call((function, tuple(args), {}), walk.fork()) for args in listed]
     if missing := [job for job in jobs if job.key and not job.read()]:
         try:
             with closing(in_workers(missing[0].name, _fill, missing)) as finished:
                 for job in finished:  # The key is made again, as an uncached run may change things.
-                    job.found = [_Call(*job.parts, Walk()).result()]
+                    job.found = [_Call(job.parts, Walk()).result()]
         except KeyboardInterrupt:
             raise Interrupted("the runs that finished are kept") from None
     return [job.result() for job in jobs]
@@ -59,13 +59,13 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
 
 def _fill(call: "_Call") -> None:
     """A worker may have imported other code than the caller has, and then its key differs."""
-    if _Call(*call.parts, Walk()).key == call.key:
+    if _Call(call.parts, Walk()).key == call.key:
         call.compute()
 
 
 class _Call:
-    def __init__(self, function: Any, args: Any, kwargs: Any, walk: Walk) -> None:
-        self.parts = function, args, kwargs
+    def __init__(self, parts: tuple[Any, Any, Any], walk: Walk) -> None:
+        self.parts = function, args, kwargs = parts
         self.name = getattr(function, "__name__", type(function).__name__).strip("_")
         self.found: list[Any] = []  # the result, once there is one
         self.key, self.fault = "", ""
@@ -99,10 +99,10 @@ class _Call:
         with store.locked(self.key):  # A second run waits, then reuses the first's result.
             if self.read():
                 return
-            parts, definitions = loads(dumps((self.parts, self.definitions)))
-            self.found = [_repeatably(*parts)]
+            copy = _Call(loads(dumps(self.parts)), Walk())
+            self.found = [_repeatably(*copy.parts)]
             try:
-                content = dumps(self.found[0], definitions)
+                content = dumps(self.found[0], copy.definitions)
                 self.found = [loads(content, self.definitions)]  # as a later run will read it
                 store.write(self.key, content)
             except Exception as error:  # An object may refuse to be pickled in any way it likes.
