@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python=3.12
   - beautifulsoup4
-  - charset-normalizer>=3.4
   - cloudpickle>=3
   - filelock
   - ipykernel
@@ -14,6 +13,7 @@ dependencies:
   - joblib>=1.4
   - jupyter-server-mathjax
   - jupyterlab>=4.2
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - nbconvert-core>=7.16.6
   - numpy
@@ -23,6 +23,7 @@ dependencies:
   - pillow
   - platformdirs
   - plotly>=5.24
+  - pooch>=1.8.2
   - pyarrow
   - python-xxhash
   - pytorch-cpu>=2.10
@@ -31,6 +32,7 @@ dependencies:
   - scikit-learn>=1.6,<1.10
   - scipy
   - threadpoolctl
+  - tqdm
   # `make` installs this package into the environment with these two.
   - editables
   - hatchling

@@ -7,57 +7,53 @@ from puzzle_helpers.errors import PuzzleError, warn
 from puzzle_helpers.practice.sentences import FEATURES, practice_sentences
 from puzzle_helpers.puzzle.checkpoint import read_head
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, full_name
-from puzzle_helpers.puzzle.folder import first_of, read_folder
-from puzzle_helpers.puzzle.official import REPOSITORY, Unreachable, fetch_official, is_official
-from puzzle_helpers.puzzle.puzzle import DEFAULT_LAYER, Puzzle
-from puzzle_helpers.puzzle.saving import finish_saving
+from puzzle_helpers.puzzle.folder import read_folder
+from puzzle_helpers.puzzle.official import Unreachable, fetch_official
+from puzzle_helpers.puzzle.puzzle import Puzzle
 
 PRACTICE = "practice"
 
 
 def find_puzzle(source: str | Path | None = None) -> Path | None:
-    """The folder that `source` stands for, or None for the practice puzzle."""
-    source = source or os.environ.get("PUZZLE_HELPERS_PUZZLE")
-    if source:
-        built_in = source == PRACTICE and not Path(source, "feature_names.json").exists()
-        return None if built_in else Path(source).expanduser()
+    """The folder that `source` stands for, or None for the practice puzzle. That is also the
+    answer, with a warning, if the official files are out of reach."""
     try:
-        return fetch_official()
+        return _folder(source)
     except Unreachable as error:
-        warn(
-            f"The official files are neither cached nor reachable ({error}), so this is the "
-            f"built-in practice puzzle. To supply them, copy {REPOSITORY} to a folder and run "
-            "`make report PUZZLE=FOLDER`, or set PUZZLE_HELPERS_URL to a mirror."
-        )
+        warn(f"{error}. This run takes the practice puzzle.")
         return None
+
+
+def _folder(source: str | Path | None) -> Path | None:
+    if not (source := source or os.environ.get("PUZZLE_HELPERS_PUZZLE")):
+        return fetch_official()
+    built_in = source == PRACTICE and not Path(source, "feature_names.json").exists()
+    return None if built_in else Path(source).expanduser()
 
 
 def load_puzzle(
     source: str | Path | None = None,
-    layer: int = DEFAULT_LAYER,
-    encoder: str = DEFAULT_ENCODER,
+    layer: int | None = None,
+    encoder: str | Path | None = None,
     model: str | Path | None = None,
 ) -> Puzzle:
     """Open a puzzle folder, or "practice", or by default the official puzzle.
 
-    The official files are downloaded once. If they cannot be, this warns and gives the practice
-    puzzle; `.kind` says which one came. `model` is another checkpoint to try on the same data.
+    `layer` and `encoder` override the folder's. `model` is another checkpoint for the same data.
     """
     file = None if model is None else Path(model).expanduser()
-    if folder := find_puzzle(source):
-        finish_saving(folder)
-        file = file or first_of(folder / "model", ("pt", "safetensors"))
-        if model is None and is_official(folder):
-            return Puzzle(*read_folder(folder, file), layer, encoder, "official")
-        return Puzzle(*read_folder(folder, file), layer, encoder, checkpoint=file)
+    given = {"layer": layer, "encoder": None if encoder is None else full_name(encoder)}
+    chosen: dict = {name: value for name, value in given.items() if value is not None}
+    if folder := _folder(source):
+        return Puzzle(**read_folder(folder, file) | chosen)
     if file:
         head = read_head(file, len(FEATURES))
-        return Puzzle(FEATURES, *practice_sentences(0), head, layer, encoder, checkpoint=file)
+        return Puzzle(FEATURES, *practice_sentences(0), head, checkpoint=file, **chosen)
     from puzzle_helpers.practice.radius import practice_puzzle  # It needs scikit-learn: slow.
 
-    if full_name(encoder) != DEFAULT_ENCODER:
+    if given["encoder"] not in (None, DEFAULT_ENCODER):
         raise PuzzleError(f"the practice puzzle's head was trained on {DEFAULT_ENCODER}")
     puzzle = practice_puzzle()
-    puzzle.head.check_layer(layer)
-    puzzle.layer = layer
+    puzzle.layer = chosen.get("layer", puzzle.layer)
+    puzzle.head.check_layer(puzzle.layer)
     return puzzle

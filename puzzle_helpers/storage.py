@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -43,22 +43,35 @@ def clear_leftovers(parent: Path) -> None:
                     shutil.rmtree(folder)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Take turns with other runs at a folder. This writes nothing, so it may be read-only."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):  # Not every system or disk has such locks.
+            import fcntl
+
+            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with scratch(path.parent) as folder:
         (folder / path.name).write_bytes(content)
         (folder / path.name).replace(path)
 
 
-def replace_all(moves: dict[Path, Path], attic: Path) -> None:
+def replace_all(moves: dict[Path, Path], folder: Path) -> None:
     """Move each new file or folder (a key) onto its place (the value): all of them, or none.
 
-    What stood there goes into `attic`, and comes back after any failure or interruption.
+    What stood there goes into `folder`, and comes back after any failure or interruption.
     """
     undo: list[tuple[Path, Path]] = []
     try:
         for number, (new, place) in enumerate(moves.items()):
             place.parent.mkdir(parents=True, exist_ok=True)
-            for source, target in [(place, attic / f"previous-{number}"), (new, place)]:
+            backup = folder / f"previous-{number}-{place.name}"
+            for source, target in [(place, backup), (new, place)]:
                 if source is new or source.exists():
                     undo.append((target, source))
                     shutil.move(source, target)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import diamond_puzzle
+from support import as_puzzle, diamond_puzzle
 from torch import nn
 
 from puzzle_helpers import Head, PuzzleError, PuzzleWarning, load_puzzle
@@ -111,23 +111,41 @@ def test_keys_that_suggest_another_architecture(path, content, message):
         assert reads_right(path)
 
 
-def test_only_a_loaded_head_that_trails_a_linear_probe_gets_a_warning(tmp_path, monkeypatch):
-    good = diamond_puzzle()
-    vectors = dict(zip(np.concatenate(good.texts), np.concatenate(good.embeddings), strict=True))
+def stand_in_for_the_encoder(puzzle, monkeypatch):
+    vectors = dict(zip(np.concatenate(puzzle.texts), np.vstack(puzzle.embeddings), strict=True))
     monkeypatch.setattr(
         "puzzle_helpers.puzzle.puzzle.encode",
         lambda texts, encoder: (np.array([vectors[text] for text in texts]), 0),
     )
+
+
+def test_only_a_loaded_head_that_trails_a_linear_probe_gets_a_warning(tmp_path, monkeypatch):
+    good = diamond_puzzle()
+    for labels in good.labels:
+        labels[:, 4] = labels[:, 2]  # Now it fits every feature.
+    stand_in_for_the_encoder(good, monkeypatch)
     *body, (weight, bias) = good.head.weights()
     bad = Head.from_weights([*body, (weight, bias + [1.0, 0, 0, 0, 0])])
     good.save(tmp_path / "good")
     good.with_head(bad).save(tmp_path / "bad")
-    with pytest.warns(PuzzleWarning, match=r"scores 0\.[789].* on 'x'.* 1\.000.*explain"):
+    with pytest.warns(PuzzleWarning, match=r"'x' it scores 0\.[789].* probe 1\.000.*explain"):
         load_puzzle(tmp_path / "bad", layer=0).accuracy()
     with warnings.catch_warnings(record=True, action="always") as caught:
         load_puzzle(tmp_path / "good", layer=0).accuracy()
         load_puzzle(tmp_path / "bad", layer=0).with_head(bad).accuracy()
     assert not caught
+
+
+def test_a_missing_relu_shows_in_the_fit_when_no_linear_probe_does_better(tmp_path, monkeypatch):
+    points = np.random.default_rng(0).normal(size=(2000, 2))
+    inside = np.abs(points).sum(1, keepdims=True) < 1.5
+    both_ways = np.vstack([np.eye(2), -np.eye(2)])
+    weights = [(np.eye(2), np.zeros(2)), (both_ways, np.zeros(4)), (-np.ones((1, 4)), [1.5])]
+    puzzle = as_puzzle(["in"], points, inside.astype(int), Head.from_weights(weights), 1)
+    stand_in_for_the_encoder(puzzle, monkeypatch)
+    puzzle.save(tmp_path)  # The weights are exact for a head with no ReLU after its first layer.
+    with pytest.warns(PuzzleWarning, match=r"only 0\.[67].* on its own training rows.*explain"):
+        load_puzzle(tmp_path).accuracy()
 
 
 def test_a_foreign_module_is_pointed_to_explain():

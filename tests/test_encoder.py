@@ -1,7 +1,5 @@
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,13 +41,24 @@ def test_truncated_texts_are_counted_even_from_the_cache(puzzle):
             puzzle.embed(["word " * 300, "short", "another " * 400])
 
 
-def test_a_cache_that_transformers_alone_filled_is_not_used(snapshot, tmp_path):
+def test_a_cache_elsewhere_is_used_unless_transformers_alone_filled_it(
+    snapshot, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
     copy = tmp_path / snapshot.relative_to(snapshot.parents[2])
-    shutil.copytree(snapshot, copy, ignore=shutil.ignore_patterns("modules.json", "*sentence_*"))
-    script = "from puzzle_helpers.puzzle.encoder import encode; encode(['not cached'])"
-    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    run = subprocess.run([sys.executable, "-c", script], env=offline, capture_output=True)
-    assert b"modules.json is neither cached nor reachable" in run.stderr
+    shutil.copytree(snapshot, copy, copy_function=os.symlink)
+    load = encoder._load.__wrapped__
+    assert np.linalg.norm(load(DEFAULT_ENCODER, "").encode(TEXTS), axis=1) == pytest.approx(1)
+    (copy / "modules.json").unlink()
+    with pytest.raises(PuzzleError, match="modules.json is neither cached nor reachable"):
+        load(DEFAULT_ENCODER, "")
+
+
+def test_an_encoders_folder_may_be_a_path(snapshot):
+    puzzle = Puzzle(FEATURES, *practice_sentences(0, 8, 8), Head(), encoder=snapshot)
+    assert puzzle.embed(TEXTS) == pytest.approx(encode(TEXTS)[0], abs=1e-6)
 
 
 def test_wrong_embeddings_are_not_cached(model, monkeypatch, empty_cache):
@@ -61,14 +70,16 @@ def test_wrong_embeddings_are_not_cached(model, monkeypatch, empty_cache):
     assert len(list(empty_cache.rglob("*.zip"))) == 1
 
 
-def test_a_long_encoding_says_so_and_only_the_first_time(model, monkeypatch, empty_cache, capsys):
-    monkeypatch.setattr(encoder, "MANY", 2)
-    monkeypatch.setattr(encoder, "QUIET", -1)
+def test_only_a_long_encoding_shows_progress_and_only_the_first_time(
+    model, monkeypatch, empty_cache, capsys
+):
+    monkeypatch.setattr(encoder, "bar", lambda title, items: print(title, len(items)) or items)
+    texts = ["Soup.", *(f"Is it {n} miles? " * 10 for n in range(encoder.MANY))]
     encode(TEXTS)
-    said = capsys.readouterr().err
-    assert "encoding 2 sentences" in said and "1 of 2 sentences are encoded" in said
-    encode(TEXTS)
-    assert not capsys.readouterr().err
+    for _ in range(2):
+        embeddings, _ = encode(texts)
+    assert capsys.readouterr().out == "encoding 101 sentences 5\n"
+    assert embeddings[::25] == pytest.approx(model.encode(texts[::25]), abs=1e-5)
 
 
 def test_a_folder_without_its_tokenizer_is_refused(snapshot, tmp_path):

@@ -1,9 +1,7 @@
 import csv
-import errno
 import gzip
 import io
 import json
-import os
 import unicodedata
 
 import numpy as np
@@ -12,11 +10,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow.parquet import ParquetFile
 
-from puzzle_helpers import Head, Puzzle, PuzzleError, PuzzleWarning, load_puzzle, storage
-from puzzle_helpers.practice.sentences import FEATURES, practice_sentences
+from puzzle_helpers import PuzzleError, PuzzleWarning
 from puzzle_helpers.puzzle import dataset, files, records
-from puzzle_helpers.tools.cli import main
 from puzzle_helpers.tools.forge.user_file import read_dataset
 
 TEXTS = [f'Crème, "brûlée"; 東京 №{n}' for n in range(12)]
@@ -53,13 +50,19 @@ FORMS = {
     "clean.csv": table(),
     "bom.csv": table().encode("utf-8-sig"),
     "utf-16.csv": table().encode("utf-16"),
-    "utf-16 without a mark.tsv": table("\t").encode("utf-16-be"),
+    "utf-16 big-endian.tsv": ("\ufeff" + table("\t")).encode("utf-16-be"),
+    "utf-32.csv": table().encode("utf-32"),
     "crlf.csv": table().replace("\n", "\r\n"),
     "blank rows.csv": table().replace("\n", "\n\n,,\n"),
     "extra columns.csv": table(header=("text", "café", "big", "id", "note"), extra=(7, "hm")),
     "semicolons.csv": table(";", words=("0,0", "1,0")),
     "title.csv": "My data, 2026\n\n" + table(),
     "title like a header.csv": "Text, with two labels\n" + table(),
+    "settings above.csv": "Exported,today\nVersion,1\nChecked,yes\n" + table(),
+    "commas in every line.csv": "My data, 2026\nBy me, today\n" + table(";"),
+    "a column named no.csv": "My data, 2026\n"
+    + table(header=("text", "café", "big", "No"), extra=(7,)),
+    "any name beside the word text.csv": table(header=("body", "café", "big", "k"), extra=["text"]),
     "notes twice.csv": table(header=("text", "café", "big", "note", "note"), extra=("a", "b")),
     "case.csv": table(header=(" TEXT", "CAFÉ ", "Big")),
     "decomposed.csv": unicodedata.normalize("NFD", table()),
@@ -145,8 +148,18 @@ def test_windows_1252_is_read_and_other_code_pages_are_refused(tmp_path):
         read = read_dataset(save(tmp_path / "a.csv", table(texts=texts).encode("cp1252")), 10)
     assert list(read.texts) == texts
     japanese = table(header=("text", "a", "b"), texts=["注文は遅れています。"] * 12).encode("sjis")
-    with pytest.raises(PuzzleError, match="row 2: is truncated or not UTF-8"):
+    with pytest.raises(PuzzleError, match="unknown encoding; save it as UTF-8"):
         read_dataset(save(tmp_path / "a.csv", japanese), 10)
+
+
+def test_a_parquet_files_embeddings_are_left_unread(tmp_path):
+    vectors = list(np.random.default_rng(0).random((12, 384)))
+    rows = pd.DataFrame({"embedding": vectors, "text": TEXTS, "Labels": LABELS})
+    rows.to_parquet(path := tmp_path / "a.parquet")
+    start = ParquetFile(path).metadata.row_group(0).column(0).total_compressed_size
+    save(path, b"PAR1" + bytes(start) + path.read_bytes()[4 + start :])  # Reading them would fail.
+    _, texts, labels, summary = read_dataset(path, 10)
+    assert (list(texts), labels.tolist()) == (TEXTS, LABELS) and "left out 'embedding'" in summary
 
 
 def test_the_summary_says_what_was_left_out_and_flags_choose_columns(tmp_path):
@@ -208,7 +221,10 @@ FAULTS = {
     "Git LFS": "version https://git-lfs.github.com/spec/v1\n",
     "too few rows: found 4, need at least 10": "".join(table().splitlines(True)[:5]),
     "too few rows: found 0": "text,a\n",
-    "no header": "",
+    "is empty": "",
+    "row 1 or row 2 could be the header; remove any title": "My,own,data\n"
+    + table(header=("comment", "café", "big")),
+    "unknown encoding; save it as UTF-8": table().encode("utf-16-le"),
     "two columns are named 'big'": table(header=("text", "big", "BIG")),
     "row 1: wrong label count: found 1, expected 2": '{"text": "a", "labels": [1]}\n'
     + lines(lambda text, a, b: {"text": text, "labels": [a, b]}),
@@ -270,104 +286,3 @@ def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, clean, place, j
         assert "bad.txt" in str(error)
     else:
         assert dataset.labels.shape == (len(dataset.texts), len(dataset.features))
-
-
-@pytest.fixture
-def folder(tmp_path):
-    Puzzle(FEATURES, *practice_sentences(0, 256, 64), Head()).save(tmp_path / "my puzzle")
-    return tmp_path / "my puzzle"
-
-
-def test_a_folder_round_trips(folder):
-    puzzle, (texts, labels) = load_puzzle(folder), practice_sentences(0, 256, 64)
-    assert (puzzle.kind, puzzle.features) == ("custom", FEATURES)
-    assert (puzzle.texts.test == texts.test).all() and (puzzle.labels.train == labels.train).all()
-
-
-def test_test_sentences_that_are_also_in_train_are_counted(folder):
-    puzzle = load_puzzle(folder)
-    first, second, third = puzzle.texts.train[:3]
-    puzzle.texts.test[:3] = first, second.upper(), third.replace(" ", "  ")
-    puzzle.save(folder)
-    with pytest.warns(PuzzleWarning, match="3 of 64 test sentences are also in train"):
-        load_puzzle(folder)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_saving_again_replaces_the_puzzle_and_nothing_else(folder):
-    (folder / "data/notes.txt").write_text("mine")
-    load_puzzle(folder).with_head(Head([384, 9, 9, 9, 8])).save(str(folder))
-    assert load_puzzle(folder).head.sizes[1] == 9
-    assert (folder / "data/notes.txt").read_text() == "mine"
-
-
-def test_saving_refuses_the_official_files_and_a_strangers_model(folder, monkeypatch):
-    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
-    with monkeypatch.context() as patch, pytest.raises(PuzzleError, match="official puzzle"):
-        patch.setattr("puzzle_helpers.puzzle.folder.is_official", lambda folder: True)
-        puzzle.save(folder)
-    assert contents(folder) == before
-    (folder / "feature_names.json").unlink()
-    with pytest.raises(PuzzleError, match="has a model.pt but is no saved puzzle"):
-        puzzle.save(folder)
-
-
-def test_a_full_disk_names_the_folder_and_changes_nothing(folder, monkeypatch):
-    def full(*arguments):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
-    monkeypatch.setattr("pathlib.Path.write_text", full)
-    with pytest.raises(OSError, match="No space left") as caught:
-        puzzle.save(folder)
-    assert caught.value.filename == str(folder) and contents(folder) == before
-
-
-def test_only_the_leftovers_of_dead_runs_are_cleared(tmp_path):
-    dead, midway = tmp_path / ".partial-dead0000/a", tmp_path / ".partial-dead0001/previous-0"
-    with storage.scratch(tmp_path) as live:
-        for path in (dead, midway, live / "a"):
-            path.parent.mkdir(exist_ok=True)
-            path.touch()
-        for name in ("starting", "longdead"):
-            (tmp_path / f".partial-{name}").mkdir()
-        os.utime(tmp_path / ".partial-longdead", (0, 0))
-        storage.write_bytes(tmp_path / "file", b"")
-        assert (tmp_path / ".partial-starting").exists()
-        assert not (tmp_path / ".partial-longdead").exists()
-        assert (live / "a").exists() and midway.exists() and not dead.parent.exists()
-
-
-def test_another_checkpoint_on_the_same_data(folder, tmp_path, monkeypatch, capsys):
-    torch.save(Head([384, 9, 9, 9, 8]).state_dict(), other := tmp_path / "other.pt")
-    monkeypatch.setattr("puzzle_helpers.loading.is_official", lambda folder: True)
-    for source in (folder, "practice"):
-        puzzle = load_puzzle(source, model=other)
-        assert (puzzle.kind, puzzle.head.sizes[1]) == ("custom", 9)
-    assert main(["solve", str(folder), "--model", str(other), "--layer", "3"]) == 1
-    assert "hidden layers 0 to 2" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", ["model.pt", "feature_names.json", "data/test.jsonl"])
-def test_a_truncated_file_gets_one_line_and_a_failure(folder, capsys, name):
-    (folder / name).write_bytes((folder / name).read_bytes()[:-30])
-    assert main(["solve", str(folder)]) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert name in line and "truncated" in line
-
-
-def test_an_encoders_name_is_completed_or_refused(folder):
-    assert load_puzzle(folder, encoder="all-MiniLM-L6-v2").encoder == load_puzzle(folder).encoder
-    with pytest.raises(PuzzleError, match="name is empty"):
-        load_puzzle(folder, encoder="")
-
-
-def test_a_layer_or_feature_count_that_does_not_fit(folder):
-    with pytest.raises(PuzzleError, match="hidden layers 0 to 3"):
-        load_puzzle(folder, layer=4)
-    (folder / "feature_names.json").write_text('["a", "b"]')
-    with pytest.raises(PuzzleError, match="8 outputs, but feature_names.json names 2"):
-        load_puzzle(folder)

@@ -1,7 +1,5 @@
 """A head is measured as the module that it is, and saved only if it would come back the same."""
 
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,7 @@ from support import synthetic_puzzle
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
-from puzzle_helpers import Head, PuzzleError, load_puzzle
+from puzzle_helpers import Head, PuzzleError, monitor, score, solve
 from puzzle_helpers.loop import seeded, tensor
 from puzzle_helpers.puzzle.together import Heads
 
@@ -75,11 +73,13 @@ def test_arrays_are_measured_in_double_precision_and_leave_the_head_alone(puzzle
     head, rows = puzzle.head, puzzle.embeddings.test[::-1]
     (first, bias), (second, last), *_ = head.weights()
     exact = np.maximum(rows @ first.T + bias, 0) @ second.T + last
-    head.layers.insert(2, nn.Dropout())
-    with torch.autocast("cpu"):
-        assert head.hidden(rows, 1, relu=False) == pytest.approx(exact, abs=1e-14)
-    assert head.hidden(rows[0], 1) == pytest.approx(exact[0].clip(0), abs=1e-14)
-    assert head.logits(rows[:0]).shape == (0, 6)
+    for error in (1e-14, 1e-6):  # With a layer of another kind, it runs in its own precision.
+        with torch.autocast("cpu"):
+            found = head.hidden(rows, 1, relu=False)
+        assert found.dtype == np.float64 and np.abs(found - exact).max() < error
+        assert head.hidden(rows[0], 1) == pytest.approx(exact[0].clip(0), abs=error)
+        assert head.logits(rows[:0]).shape == (0, 6)
+        head.layers.insert(2, nn.Dropout())
     assert head.layers[2].training and head.layers[0].weight.dtype == torch.float32
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in head.modules())
 
@@ -143,40 +143,15 @@ def test_a_head_that_would_not_come_back_replaces_nothing(puzzle, tmp_path, name
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("first_save", [True, False])
-def test_a_kill_at_any_point_of_a_save_leaves_one_whole_puzzle(tmp_path, monkeypatch, first_save):
-    old, new = synthetic_puzzle(3, rows=400), synthetic_puzzle(3, rows=480, hidden=(9, 9, 9))
-    folder, kills, move = tmp_path / "puzzle", [], shutil.move
-    if not first_save:
-        old.save(folder)
-
-    def watched(source, target):
-        """Copy the folder as a kill just now would leave it."""
-        for then in ("load", "save"):
-            kills.append((then, shutil.copytree(folder, tmp_path / str(len(kills)))))
-        move(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(shutil, "move", watched)
-        new.save(folder)
-    found = []
-    for then, left in kills:
-        if then == "save":
-            old.save(left)
-        elif first_save and not (left / ".saving").exists():
-            continue
-        loaded = load_puzzle(left)
-        found.append((then, loaded.head.sizes[1], len(loaded.texts.train)))
-        assert not (left / ".saving").exists()
-    assert set(found) - {("load", 64, 200)} == {("load", 9, 240), ("save", 64, 200)}
-    assert found.count(("load", 9, 240)) == 4
-
-
-def test_a_save_that_cannot_be_finished_says_so(puzzle, tmp_path, monkeypatch):
-    def refuse(*arguments):
-        raise PermissionError(13, "Permission denied")
-
-    puzzle.save(tmp_path / ".saving")
-    monkeypatch.setattr(shutil, "move", refuse)
-    with pytest.raises(PuzzleError, match="a save was interrupted.*Permission denied"):
-        load_puzzle(tmp_path)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_weight_that_is_no_number_is_named_wherever_the_head_is_used(puzzle, value):
+    puzzle.head.layers[8].weight.data[0, 0] = value
+    uses = [
+        solve,
+        lambda p: score(p, "a"),
+        lambda p: monitor(p, "a"),
+        lambda p: p.with_head(p.head),
+    ]
+    for use in uses:
+        with pytest.raises(PuzzleError, match="'layers.8.weight' holds NaN or infinite"):
+            use(puzzle)

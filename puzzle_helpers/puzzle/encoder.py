@@ -3,7 +3,6 @@
 import functools
 import logging
 import os
-import time
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,14 +14,16 @@ import torch
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.cache import cached
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.progress import QUIET, tell
+from puzzle_helpers.progress import bar, tell
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
-MANY = 1_000  # sentences, whose encoding takes long enough to say so
+MANY = 100  # sentences, whose encoding takes long enough to show its progress
 
 
-def full_name(encoder: str) -> str:
+def full_name(encoder: str | Path) -> str:
+    if isinstance(encoder, Path):
+        return str(encoder.expanduser().resolve())
     if not encoder.strip():
         raise PuzzleError("the encoder's name is empty")
     return DEFAULT_ENCODER if encoder == "all-MiniLM-L6-v2" else encoder
@@ -44,27 +45,23 @@ def _folder_state(name: str) -> str:
 def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
     from joblib import cpu_count
 
-    if len(texts) >= MANY:
-        tell(f"encoding {len(texts):,} sentences, which is done once")
     model = _load(name, state)
     torch.set_num_threads(cpu_count())  # The one step that gains from threads.
     lengths = np.ones(len(texts), int)  # A static encoder has no padding and no limit.
     if callable(model.tokenizer):
         lengths = np.array([len(model.tokenizer(t, verbose=False)["input_ids"]) for t in texts])
-    # Batches of one token count need no padding; long texts go in small ones, to spare memory.
-    order, parts, told = [], [], time.monotonic()
-    kept = np.minimum(lengths, model.max_seq_length)
+    # Batches of one token count need no padding, which spares a seventh of the work. Each has
+    # about as many tokens as the next, so that long texts need no more memory than short ones.
+    kept, batches = np.minimum(lengths, model.max_seq_length), []
     for length in np.unique(kept):
-        rows = np.flatnonzero(kept == length)
-        batch = max(1, 2048 // int(length))
-        order.append(rows)
-        parts.append(
-            model.encode([texts[row] for row in rows], batch_size=batch, show_progress_bar=False)
-        )
-        if time.monotonic() > told + QUIET:
-            tell(f"{sum(map(len, parts)):,} of {len(texts):,} sentences are encoded")
-            told = time.monotonic()
-    embeddings = np.concatenate(parts)[np.argsort(np.concatenate(order))]
+        rows, size = np.flatnonzero(kept == length), max(1, 2048 // int(length))
+        batches += np.split(rows, range(size, len(rows), size))
+    shown = bar(f"encoding {len(texts):,} sentences", batches) if len(texts) >= MANY else batches
+    parts = [
+        model.encode([texts[row] for row in rows], batch_size=len(rows), show_progress_bar=False)
+        for rows in shown
+    ]
+    embeddings = np.concatenate(parts)[np.argsort(np.concatenate(batches))]
     norms = np.linalg.norm(embeddings, axis=1)
     if not np.isfinite(norms).all() or (name == DEFAULT_ENCODER and abs(norms - 1).max() > 1e-3):
         raise PuzzleError(f"the encoder {name!r} gives wrong embeddings; download it afresh")
@@ -73,8 +70,7 @@ def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1)
 def _load(name: str, state: str) -> Any:
-    if name == DEFAULT_ENCODER:
-        tell("loading the encoder")
+    tell("loading the encoder")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     with warnings.catch_warnings(action="ignore"):  # tqdm asks for widgets that we never show.
         import transformers
@@ -110,8 +106,9 @@ def _check_whole(model: Any, name: str, revision: str | None, local: bool) -> No
 
     homes = [name] if "/" in name else [f"sentence-transformers/{name}", name]
     files = ["modules.json", *["sentence_bert_config.json"] * (name == DEFAULT_ENCODER)]
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     for file in [] if Path(name).is_dir() else files:
-        if not any(try_to_load_from_cache(home, file, revision=revision) for home in homes):
+        if not any(try_to_load_from_cache(home, file, cache, revision) for home in homes):
             if local or name == DEFAULT_ENCODER:
                 raise FileNotFoundError(f"{file} is neither cached nor reachable")
             file_exists(homes[-1], "config.json")  # This raises if nobody answers.

@@ -1,9 +1,10 @@
 """Opening users' files: the limits, gzip, and text in the encodings that people save."""
 
 import gzip
-import json
 import zlib
 from pathlib import Path
+
+from bs4 import UnicodeDammit
 
 from puzzle_helpers.errors import PuzzleError, warn
 
@@ -22,6 +23,8 @@ def read_bytes(path: Path) -> bytes:
             raw = file.read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise PuzzleError(f"{path}: is truncated or not gzip") from error
+    if not raw:
+        raise PuzzleError(f"{path}: is empty")
     if len(raw) > MAX_BYTES:
         raise PuzzleError(f"{path}: is over the limit of {MAX_BYTES:,} bytes")
     if raw.startswith(b"version https://git-lfs"):
@@ -30,14 +33,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(raw: bytes, path: Path) -> str:
-    """The text, with plain newlines. Unicode is decoded exactly, since a guess can garble it."""
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        from charset_normalizer import from_bytes
-
-        if not (text := str(from_bytes(raw, cp_isolation=["cp1252"]).best() or "")):
-            row = raw[: error.start].count(b"\n") + 1
-            raise PuzzleError(f"{path}, row {row}: is truncated or not UTF-8 text") from error
+    """The text, with plain newlines."""
+    found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = found.unicode_markup or "", found.original_encoding or ""
+    known = encoding.startswith(("utf", "windows-1252"))
+    if not known or found.contains_replacement_characters or "\0" in text[:2]:
+        raise PuzzleError(f"{path}: is truncated or in an unknown encoding; save it as UTF-8")
+    if encoding == "windows-1252":
         warn(f"{path}: read as Windows-1252; save it as UTF-8 if it is not Western European")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

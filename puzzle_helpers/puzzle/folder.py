@@ -1,34 +1,40 @@
-"""The puzzle folder, in the official format: `model.pt`, `feature_names.json` and `data/`."""
+"""Reading a puzzle folder: the official format, and an optional `puzzle.json`."""
 
-import io
-import json
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from puzzle_helpers.arrays import Splits
 from puzzle_helpers.errors import PuzzleError, warn
 from puzzle_helpers.puzzle.checkpoint import read_head
 from puzzle_helpers.puzzle.dataset import Table, wording
-from puzzle_helpers.puzzle.files import MAX_FEATURES, decode, read_bytes
-from puzzle_helpers.puzzle.head import Head
-from puzzle_helpers.puzzle.official import FILES, is_official
-from puzzle_helpers.puzzle.records import clean_name, parse_json
-from puzzle_helpers.puzzle.saving import finish_saving, install
-from puzzle_helpers.storage import scratch
+from puzzle_helpers.puzzle.files import MAX_FEATURES
+from puzzle_helpers.puzzle.official import is_official
+from puzzle_helpers.puzzle.records import clean_name, read_json
+from puzzle_helpers.storage import locked
 
 MIN_TRAIN, MIN_TEST = 160, 40
+UNFINISHED = ".saving"  # a folder that exists only while files are being replaced
 _TABLES = ("jsonl", "csv", "tsv", "json", "xlsx", "parquet", "jsonl.gz", "csv.gz", "tsv.gz")
+ENDINGS = {"model": ("pt", "safetensors"), "data/train": _TABLES, "data/test": _TABLES}
 
 
-def read_folder(folder: Path, model: Path) -> tuple[tuple[str, ...], Splits, Splits, Head]:
-    """A folder's features, texts and labels, and the head in `model`."""
+def read_folder(folder: Path, model: Path | None) -> dict[str, Any]:
+    """The arguments for a `Puzzle`. `model` is a checkpoint to read in place of the folder's."""
     if not folder.is_dir():
         raise PuzzleError(f"{folder}: no such folder")
-    features = _feature_names(folder / "feature_names.json")
-    head = read_head(model, len(features))
-    train = Table(first_of(folder / "data/train", _TABLES), MIN_TRAIN)
-    test = Table(first_of(folder / "data/test", _TABLES), MIN_TEST)
+    with locked(folder):
+        if (folder / UNFINISHED).exists():
+            raise PuzzleError(
+                f"{folder}: a save was killed, so old and new files may be mixed; save again, or "
+                f"take what you need from its {UNFINISHED}/ and delete that"
+            )
+        features, fields = _feature_names(folder / "feature_names.json"), read_settings(folder)
+        checkpoint = model or chosen_file(folder, "model")
+        head = read_head(checkpoint, len(features))
+        train = Table(chosen_file(folder, "data/train"), MIN_TRAIN)
+        test = Table(chosen_file(folder, "data/test"), MIN_TEST)
+        official = model is None and is_official(folder)
+    texts = Splits(train.texts, test.texts)
     labels = Splits(train.labels(features), test.labels(features))
     known = set(map(wording, train.texts))
     if repeats := sum(wording(text) in known for text in test.texts):
@@ -36,16 +42,29 @@ def read_folder(folder: Path, model: Path) -> tuple[tuple[str, ...], Splits, Spl
             f"{folder}: {repeats:,} of {len(test.texts):,} test sentences are also in train, so "
             "test scores can reward learning them by heart"
         )
-    return features, Splits(train.texts, test.texts), labels, head
+    fields |= {"kind": "official"} if official else {"checkpoint": checkpoint}
+    return fields | {"features": features, "texts": texts, "labels": labels, "head": head}
 
 
-def first_of(stem: Path, endings: tuple[str, ...]) -> Path:
-    choices = [stem.with_suffix(f".{ending}") for ending in endings]
-    return next(filter(Path.exists, choices), choices[0])
+def chosen_file(folder: Path, stem: str) -> Path:
+    choices = [folder / f"{stem}.{ending}" for ending in ENDINGS[stem]]
+    first, *others = list(filter(Path.exists, choices)) or choices[:1]
+    if others:
+        warn(f"reading {first}, and not {' or '.join(path.name for path in others)} beside it")
+    return first
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    """The layer and the encoder, so far as the folder names them."""
+    path, types = folder / "puzzle.json", {"layer": int, "encoder": str}
+    found = read_json(path) if path.exists() else {}
+    if not isinstance(found, dict) or any(type(found[key]) is not types.get(key) for key in found):
+        raise PuzzleError(f'{path}: expected {{"layer": a whole number, "encoder": "a name"}}')
+    return found
 
 
 def _feature_names(path: Path) -> tuple[str, ...]:
-    names = parse_json(decode(read_bytes(path), path), path)
+    names = read_json(path)
     if not isinstance(names, list) or not all(isinstance(n, str) and n.strip() for n in names):
         raise PuzzleError(f"{path}: expected a JSON list of names")
     if not 0 < len(names) <= MAX_FEATURES:
@@ -53,27 +72,3 @@ def _feature_names(path: Path) -> tuple[str, ...]:
     if len(set(map(clean_name, names))) < len(names):
         raise PuzzleError(f"{path}: two features have the same name")
     return tuple(" ".join(name.split()) for name in names)
-
-
-def write_folder(
-    folder: Path, features: tuple[str, ...], texts: Splits, labels: Splits, head: Head
-) -> None:
-    """Write a folder that BlueDot's starter code loads. It may replace only a whole puzzle."""
-    finish_saving(folder)
-    if is_official(folder):
-        raise PuzzleError(f"{folder}: holds the official puzzle; choose another folder")
-    taken = [name for name in FILES if (folder / name).exists()]
-    if taken and not all((folder / name).is_file() for name in FILES):
-        raise PuzzleError(f"{folder}: has a {taken[0]} but is no saved puzzle; choose another")
-    weights = io.BytesIO()  # Given a path, torch hides a full disk behind a RuntimeError.
-    torch.save(head.state_dict(), weights)
-    with scratch(folder) as stage:
-        new = stage / "puzzle"
-        (new / "data").mkdir(parents=True)
-        (new / "model.pt").write_bytes(weights.getvalue())
-        (new / "feature_names.json").write_text(json.dumps(features) + "\n")
-        for split, sentences, table in zip(Splits._fields, texts, labels, strict=True):
-            rows = zip(sentences, table.tolist(), strict=True)
-            lines = (json.dumps({"text": text, "labels": row}) + "\n" for text, row in rows)
-            (new / "data" / f"{split}.jsonl").write_text("".join(lines))
-        install({new: folder})

@@ -12,7 +12,6 @@ from torch import nn
 
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.errors import MODULE_ROUTE, PuzzleError
-from puzzle_helpers.puzzle.precision import Widening
 
 # One linear map: a weight of shape (outputs, inputs) and a bias of shape (outputs,).
 Weights = tuple[Array, Array]
@@ -22,8 +21,8 @@ Rows = TypeVar("Rows", Array, torch.Tensor)
 class Head(nn.Module):
     """Linear maps with ReLUs between them. Hidden layers count from 0.
 
-    `hidden` and `logits` run the module itself, with any hook or replaced layer. An array is
-    measured: in double precision and evaluation mode. A tensor gives a tensor, with its gradient.
+    `hidden` and `logits` give what the module does, with any hook or replaced layer. An array is
+    measured in evaluation mode, and gives doubles. A tensor gives a tensor, with its gradient.
     """
 
     def __init__(self, sizes: Sequence[int] = (384, 64, 64, 64, 64, 8)) -> None:
@@ -56,9 +55,7 @@ class Head(nn.Module):
 
     def precise(self) -> "Head":
         """A copy in double precision. A head with hooks or other layers stays as it is."""
-        with suppress(PuzzleError):
-            return Head.from_weights(self.weights()).double()
-        return self
+        return self if self._fault() else Head.from_weights(self.weights()).double()
 
     def hidden_names(self) -> list[str]:
         """The submodule that gives each hidden layer."""
@@ -90,19 +87,20 @@ class Head(nn.Module):
                 raise PuzzleError(f"the head never computes its layer {layer}. {MODULE_ROUTE}")
             return found[0]
 
-        return self._run(run, embeddings)
+        return self._run(run, embeddings, slice(end if relu else start + 1))
 
     def logits(self, values: Rows, after: int = -1) -> Rows:
         """Logits from embeddings, or from activations of the hidden layer `after`."""
         if after == -1:
-            return self._run(self, values)
+            return self._run(self, values, slice(None))
         self.check_layer(after)
         if extra := _extra(self, Head, False) or _extra(self.layers, nn.Sequential):
             raise PuzzleError(
                 f"the head cannot be run from layer {after} on, as it has {extra} around its "
                 f"layers; hook one of `.layers` instead. {MODULE_ROUTE}"
             )
-        return self._run(self.layers[self._starts()[after + 1] :], values)
+        rest = slice(self._starts()[after + 1], None)
+        return self._run(self.layers[rest], values, rest)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -113,14 +111,24 @@ class Head(nn.Module):
                 vars(part).update(training=False)
             yield
 
-    def _run(self, part: Callable[[torch.Tensor], torch.Tensor], values: Any) -> Any:
+    def _run(self, part: Callable[[torch.Tensor], torch.Tensor], values: Any, steps: slice) -> Any:
+        """Run `part`. For a plain head that is these `steps` of its layers and no more, so an array
+        can go through them in double precision."""
+        dtype = next(self.parameters()).dtype
         if torch.is_tensor(values):
-            with Widening():
-                return part(values)
-        rows = torch.from_numpy(np.array(values, np.float64))  # a copy, which a hook may write to
-        with self.evaluating(), torch.no_grad(), Widening():
-            found = part(rows.reshape(-1, rows.shape[-1]))  # A hook may count on two axes.
-        return found.detach().double().numpy().reshape(*rows.shape[:-1], found.shape[-1])
+            return part(values.to(dtype))
+        rows = np.array(values, np.float64).reshape(-1, np.shape(values)[-1])
+        if self._fault():
+            with self.evaluating(), torch.no_grad():
+                rows = _copy(part(torch.from_numpy(rows).to(dtype)))
+        else:
+            for step in self.layers[steps]:
+                if isinstance(step, nn.Linear):
+                    rows = rows @ _copy(step.weight).T
+                    rows += _copy(step.bias)
+                else:
+                    np.maximum(rows, 0, out=rows)
+        return rows.reshape(*np.shape(values)[:-1], rows.shape[-1])
 
     def _starts(self) -> list[int]:
         """The place of each linear map among `layers`, some of which may have been replaced."""
@@ -131,21 +139,28 @@ class Head(nn.Module):
             raise PuzzleError(f"the head's layers do not match its sizes. {MODULE_ROUTE}")
         return starts
 
-    def check_plain(self) -> None:
-        """Refuse a head that does anything which its weights do not say."""
+    def _fault(self) -> str:
+        """The first thing that the head does which its weights do not say, or ""."""
         parts = [("it", self, Head), ("`layers`", self.layers, nn.Sequential)]
         for number, step in enumerate(self.layers):
             parts.append((f"`layers[{number}]`", step, nn.ReLU if number % 2 else nn.Linear))
-        faults = [
-            f"{name} has {more}" for name, part, kind in parts if (more := _extra(part, kind))
-        ]
-        if len(self.layers) % 2 == 0 or any(step.bias is None for step in self.linears):
-            faults.append("it lacks a bias or a last linear layer")
-        if faults:
+        for name, part, kind in parts:
+            if extra := _extra(part, kind):
+                return f"{name} has {extra}"
+        whole = len(self.layers) % 2 and all(step.bias is not None for step in self.linears)
+        return "" if whole else "it lacks a bias or a last linear layer"
+
+    def check_plain(self) -> None:
+        if fault := self._fault():
             raise PuzzleError(
-                f"this needs a head of plain linear layers and ReLUs, but {faults[0]}. Remove "
-                "hooks, and make pruning or a weight norm permanent with torch's `remove` functions"
+                f"this needs a head of plain linear layers and ReLUs, but {fault}. Remove hooks, "
+                "and make pruning or a weight norm permanent with torch's `remove` functions"
             )
+
+    def check_finite(self) -> None:
+        for name, values in self.named_parameters():
+            if not values.isfinite().all():
+                raise PuzzleError(f"the head's {name!r} holds NaN or infinite values")
 
     def check_layer(self, layer: int) -> None:
         if not 0 <= layer < self.depth:

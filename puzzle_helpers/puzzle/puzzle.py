@@ -1,6 +1,8 @@
 """A puzzle: labelled sentences, a head, and the layer in question."""
 
 import copy
+import io
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -8,15 +10,17 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 
 from puzzle_helpers.arrays import Array, Splits, some_rows
 from puzzle_helpers.errors import MODULE_ROUTE, PuzzleError, warn
 from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER, encode, full_name
-from puzzle_helpers.puzzle.folder import write_folder
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.records import clean_name
+from puzzle_helpers.puzzle.saving import write_folder
 
 DEFAULT_LAYER = 2
+POOR_FIT = 0.8  # accuracy on a head's own training rows
 
 
 @dataclass(eq=False, repr=False)
@@ -53,7 +57,8 @@ class Puzzle:
         return embeddings
 
     def _doubt_head(self, embeddings: Splits) -> None:
-        """Warn if a ridge probe on the embedding clearly beats the head: we may have misread it."""
+        """Warn of a sign that we misread the head: a ridge probe on the embedding clearly beats it,
+        or it fits its own training rows poorly."""
         rows = some_rows(len(embeddings.train), 5000)
         train, labels = embeddings.train[rows], self.labels.train[rows].astype(np.float32)
         x = train - train.mean(0)
@@ -64,13 +69,17 @@ class Puzzle:
         head = self._answer(embeddings.test) == self.labels.test
         lead = probe.astype(float) - head
         sure = lead.mean(0) - 2 * lead.std(0) / np.sqrt(len(lead))
+        fit = (self._answer(train) == labels).mean(0)
         if sure[worst := sure.argmax()] > 0.05:
-            warn(
-                f"{self.checkpoint}: scores {head[:, worst].mean():.3f} on "
-                f"{self.features[worst]!r}, where a linear probe on the embedding scores "
-                f"{probe[:, worst].mean():.3f}. It may be misread, undertrained or made for "
-                f"another encoder. {MODULE_ROUTE}"
-            )
+            sign = f"{head[:, worst].mean():.3f}, and a linear probe {probe[:, worst].mean():.3f}"
+        elif fit[worst := fit.argmin()] < POOR_FIT:
+            sign = f"only {fit[worst]:.3f} on its own training rows"
+        else:
+            return
+        warn(
+            f"{self.checkpoint}: for {self.features[worst]!r} it scores {sign}. It may be misread, "
+            f"undertrained or made for another encoder. {MODULE_ROUTE}"
+        )
 
     def embed(self, texts: Array | list[str] | str) -> Array:
         """Embeddings of any sentences, a row each, ready for this puzzle's head."""
@@ -87,6 +96,7 @@ class Puzzle:
 
     def activations(self, layer: int | None = None, relu: bool = True) -> Splits:
         """A hidden layer's activations; by default those of the layer in question."""
+        self.head.check_finite()
         chosen = self.layer if layer is None else layer
         return self.embeddings.map(lambda rows: self.head.hidden(rows, chosen, relu))
 
@@ -95,6 +105,7 @@ class Puzzle:
         return self.embeddings.map(self._answer)
 
     def _answer(self, embeddings: Array) -> Array:
+        self.head.check_finite()
         logits = self.head.logits(embeddings)
         self._check_sizes(embeddings.shape[1], logits.shape[1])
         return logits > 0
@@ -132,14 +143,20 @@ class Puzzle:
             raise PuzzleError(f"with_head takes a Head, not {type(head).__name__}. {MODULE_ROUTE}")
         self._check_sizes(head.sizes[0], head.sizes[-1])
         head.check_layer(self.layer)
+        head.check_finite()
         other = copy.copy(self)
         other.head, other.kind, other.checkpoint = head, "custom", None
         return other
 
     def save(self, folder: str | Path) -> None:
         """Write a puzzle folder, or replace one. Other files in it stay."""
-        head = self._as_loaded()
-        write_folder(Path(folder).expanduser(), self.features, self.texts, self.labels, head)
+        weights = io.BytesIO()  # Given a path, torch hides a full disk behind a RuntimeError.
+        torch.save(self._as_loaded().state_dict(), weights)
+        local = Path(self.encoder)
+        encoder = str(local.resolve()) if local.is_dir() else self.encoder
+        settings = json.dumps({"layer": int(self.layer), "encoder": encoder}) + "\n"
+        files = {"model.pt": weights.getvalue(), "puzzle.json": settings.encode()}
+        write_folder(Path(folder).expanduser(), self.features, self.texts, self.labels, files)
 
     def _as_loaded(self) -> Head:
         """The head as a file would give it back, if that has the same answers."""
@@ -147,8 +164,6 @@ class Puzzle:
         if any(len(bias) != after.shape[1] for (_, bias), (after, _) in pairwise(weights)):
             raise PuzzleError("the head cannot be saved: its layers' sizes do not fit together")
         head = Head.from_weights(weights).float()
-        if not all(values.isfinite().all() for values in head.parameters()):
-            raise PuzzleError("the head cannot be saved: it holds NaN or infinite values")
         loaded = self.with_head(head)
         rounded = not all(map(np.array_equal, chain(*weights), chain(*head.weights())))
         if rounded and not all(map(np.array_equal, self.answers(), loaded.answers())):

@@ -5,8 +5,9 @@ import io
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice, product
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from puzzle_helpers.puzzle.files import MAX_BYTES, MAX_LINES, MAX_ROWS, decode, 
 
 AGAIN = " (again)"  # ends the name of a column that repeats an earlier one's
 _HEADER_WITHIN = 50
-_is_label = re.compile(r"(?i)\s*([01]([.,e]\S*)?|true|false|yes|no|[yntf]|\[.*\])\s*").fullmatch
+_is_label = re.compile(r"[01]([.,e]\S*)?|true|false|yes|no|[yntf]|\[.*\]").fullmatch
 
 
 def clean_name(name: str) -> str:
@@ -39,10 +40,7 @@ def _rows(path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     raw = read_bytes(path)
     try:
         if raw.startswith(b"PAR1") and b"\0" in raw:
-            from pyarrow.parquet import ParquetFile
-
-            batches = ParquetFile(io.BytesIO(raw)).iter_batches(1000)
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+            yield from enumerate(_parquet(raw), 1)
             return
         if raw.startswith(b"PK\3\4"):
             from pandas import read_excel
@@ -55,15 +53,27 @@ def _rows(path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     if max(text.count("\n"), text.count("},")) > MAX_LINES:  # Too many even to split up.
         raise PuzzleError(f"{path}: over the limit of {MAX_ROWS:,} rows or {MAX_LINES:,} lines")
     if re.match(r'\s*\[\s*\{\s*"', text):
-        yield from enumerate(parse_json(text, path), 1)
+        yield from enumerate(_parse_json(text, path), 1)
     elif columns := _json_columns(text, path):
         for row, index in enumerate(dict.fromkeys(chain(*columns.values())), 1):
             yield row, {name: cells.get(index) for name, cells in columns.items()}
     elif path.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(r"\s*\{", text):
         lines = enumerate(text.split("\n"), 1)
-        yield from ((row, parse_json(line, path, row)) for row, line in lines if line.strip())
+        yield from ((row, _parse_json(line, path, row)) for row, line in lines if line.strip())
     else:
         yield from _table(io.StringIO(text).readlines(), path, text_keys)
+
+
+def _parquet(raw: bytes) -> Iterator[dict[str, Any]]:
+    """Only labels are ever nested. Other such columns, as of embeddings, are large and not read."""
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(io.BytesIO(raw))
+    nested = [field.name for field in file.schema_arrow if field.type.num_fields]
+    unread = {name: "[…]" for name in nested if clean_name(name) not in ("label", "labels")}
+    wanted = [name for name in file.schema_arrow.names if name not in unread]
+    for batch in file.iter_batches(1000, columns=wanted):
+        yield from (row | unread for row in batch.to_pylist())
 
 
 def _json_columns(text: str, path: Path) -> dict[str, dict[str, Any]]:
@@ -77,7 +87,11 @@ def _json_columns(text: str, path: Path) -> dict[str, dict[str, Any]]:
     return whole
 
 
-def parse_json(text: str, path: Path, first_row: int = 1) -> Any:
+def read_json(path: Path) -> Any:
+    return _parse_json(decode(read_bytes(path), path), path)
+
+
+def _parse_json(text: str, path: Path, first_row: int = 1) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -87,7 +101,7 @@ def parse_json(text: str, path: Path, first_row: int = 1) -> Any:
 
 def _table(lines: list[str], path: Path, text_keys: Collection[str]) -> Iterator[tuple[int, Any]]:
     csv.field_size_limit(MAX_BYTES)
-    start, delimiter, names = _find_header(lines, path, text_keys)
+    delimiter, start, names = _find_header(lines, path, text_keys)
     header = [name + AGAIN if name and name in names[:n] else name for n, name in enumerate(names)]
     body: Iterable[str] = lines[start:]
     if delimiter == "\t" and len({line.count("\t") for line in body if line.strip()}) == 1:
@@ -109,38 +123,53 @@ def _table(lines: list[str], path: Path, text_keys: Collection[str]) -> Iterator
         raise PuzzleError(f"{path}, row {row}: is truncated or has a stray quote") from error
 
 
-def _find_header(lines: list[str], path: Path, keys: Collection[str]) -> tuple[int, str, list[str]]:
-    """Skip any title. The header is the first row of names under which labelled rows fit.
-
-    One that names the text column is preferred, unless another such row of names follows it.
-    In a `.tsv`, one whose rows are split by tabs comes before all others.
-    """
-    tsv = path.name.lower().removesuffix(".gz").endswith(".tsv")
-    top, found = [line[:100_000] for line in lines[: 4 * _HEADER_WITHIN]], []
-    for start, delimiter in product(range(_HEADER_WITHIN), ",;\t|"):
-        reader = csv.reader(top[start:], delimiter=delimiter, skipinitialspace=True)
-        names, end = [clean_name(cell) for cell in next(reader, [])], start + reader.line_num
-        known, named = any(key in names for key in keys), sum(map(bool, names))
-        if named > 1 and (known or not any(map(_is_label, names))):
-            below = [[*map(clean_name, cells)] for cells in islice(filter(any, reader), 20)]
-            fitting = sum(any(map(_is_label, c)) and not any(c[len(names) :]) for c in below)
-            widths = [len(cells) for cells in below]
-            # Names joined by commas do not look like labels, but their rows are all of one width.
-            fits = 2 * fitting > len(below) or (known and set(widths) == {len(names)})
-            declared = tsv and delimiter == "\t" and 2 * widths.count(1) < len(widths)
-            title = fits and any(c != names and _is_header(c, below, keys) for c in below)
-            tidy = 2 * named > len(names) and '"' not in "".join(names)
-            merit = declared, fits, known, not title, tidy, known * len(names), -start, named
-            found.append((merit, (end, delimiter, names)))
+def _find_header(lines: list[str], path: Path, keys: Collection[str]) -> tuple[str, int, list[str]]:
+    """The delimiter that splits the most rows under a header; that header's line; and its names."""
+    found = []
+    for delimiter in "\t;|,":  # The comma loses a tie, since sentences hold commas.
+        rows = _split(lines[: 4 * _HEADER_WITHIN], delimiter)
+        if headers := _headers(rows, {*keys, "label", "labels"}):
+            found.append((sum(line > headers[-1] for line in rows), delimiter, headers, rows))
     if not found:
         raise PuzzleError(f"{path}: no header in rows 1 to {_HEADER_WITHIN}; name a column 'text'")
-    return max(found)[1]
+    _, delimiter, (line, *others), rows = max(found, key=lambda each: each[0])
+    if others:
+        advice = "remove any title above it, or name a column 'text'"
+        raise PuzzleError(f"{path}: row {line} or row {others[0]} could be the header; {advice}")
+    return delimiter, line, rows[line]
 
 
-def _is_header(cells: list[str], rows: list[list[str]], keys: Collection[str]) -> bool:
-    """It names the text column and has no label. A letter that only this row holds is a name."""
-    names = {letter for letter in "yntf" if sum(letter in row for row in rows) == 1}
-    return any(key in cells for key in keys) and not any(map(_is_label, set(cells) - names))
+def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
+    """The rows of several cells, by the line on which each ends."""
+    rows, done = {}, 0
+    while done < len(lines):
+        reader = csv.reader(lines[done:], delimiter=delimiter, strict=True, skipinitialspace=True)
+        try:
+            cells = [clean_name(cell) for cell in next(reader)]
+            done += reader.line_num
+            rows[done] = cells
+        except csv.Error:  # a stray quote, as in a title
+            done += 1
+    return {line: cells for line, cells in rows.items() if len(cells) > 1 and any(cells)}
+
+
+def _headers(rows: dict[int, list[str]], keys: set[str]) -> list[int]:
+    """The last row that names a known column and holds no label, or else the widest that hold none.
+    Labels recur down their column, which tells them from a name such as "y" or "no"."""
+    counts = Counter(place for cells in rows.values() for place in enumerate(cells))
+    named, widths = [], {}
+    for line, cells in rows.items():
+        filled = [column for column, cell in enumerate(cells) if cell]
+        if line > _HEADER_WITHIN or len(filled) < 2:
+            continue
+        repeats = [counts[column, cell] for column, cell in enumerate(cells) if _is_label(cell)]
+        if not keys.isdisjoint(cells) and (line == min(rows) or max(repeats, default=1) == 1):
+            named.append(cells)
+        elif not repeats:
+            widths[line] = filled[-1]
+    if named:  # A header may come again further down.
+        return [next(line for line in rows if rows[line] == named[-1])]
+    return [line for line in widths if widths[line] == max(widths.values())]
 
 
 def _quote(cell: str) -> str:

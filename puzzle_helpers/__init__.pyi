@@ -1,0 +1,16 @@
+from .analysis.audit import audit as audit
+from .analysis.monitoring import catch_rates as catch_rates
+from .analysis.monitoring import monitor as monitor
+from .analysis.verdict import solve as solve
+from .errors import PuzzleError as PuzzleError
+from .errors import PuzzleWarning as PuzzleWarning
+from .errors import ShapeNotReached as ShapeNotReached
+from .league import score as score
+from .loading import load_puzzle as load_puzzle
+from .puzzle.head import Head as Head
+from .puzzle.puzzle import Puzzle as Puzzle
+from .tools.explain.explain import explain as explain
+from .training.growing import grow as grow
+from .training.planting import plant as plant
+from .training.refitting import monitor_lead as monitor_lead
+from .training.shapes import SHAPES as SHAPES

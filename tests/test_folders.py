@@ -1,0 +1,261 @@
+"""Loading and saving puzzle folders."""
+
+import errno
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import save_file
+from support import synthetic_puzzle
+
+from puzzle_helpers import Head, Puzzle, PuzzleError, PuzzleWarning, load_puzzle, storage
+from puzzle_helpers.practice.sentences import FEATURES, practice_sentences
+from puzzle_helpers.puzzle.encoder import DEFAULT_ENCODER
+from puzzle_helpers.puzzle.saving import install
+from puzzle_helpers.tools.cli import main
+
+
+@pytest.fixture
+def folder(tmp_path):
+    Puzzle(FEATURES, *practice_sentences(0, 256, 64), Head()).save(tmp_path / "my puzzle")
+    return tmp_path / "my puzzle"
+
+
+def test_a_folder_round_trips(folder):
+    puzzle, (texts, labels) = load_puzzle(folder), practice_sentences(0, 256, 64)
+    assert (puzzle.kind, puzzle.features) == ("custom", FEATURES)
+    assert (puzzle.texts.test == texts.test).all() and (puzzle.labels.train == labels.train).all()
+
+
+def test_test_sentences_that_are_also_in_train_are_counted(folder):
+    puzzle = load_puzzle(folder)
+    first, second, third = puzzle.texts.train[:3]
+    puzzle.texts.test[:3] = first, second.upper(), third.replace(" ", "  ")
+    puzzle.save(folder)
+    with pytest.warns(PuzzleWarning, match="3 of 64 test sentences are also in train"):
+        load_puzzle(folder)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_saving_again_replaces_the_puzzle_and_nothing_else(folder):
+    (folder / "data/notes.txt").write_text("mine")
+    load_puzzle(folder).with_head(Head([384, 9, 9, 9, 8])).save(str(folder))
+    assert load_puzzle(folder).head.sizes[1] == 9
+    assert (folder / "data/notes.txt").read_text() == "mine"
+
+
+def test_saving_refuses_the_official_files_and_a_strangers_model(folder, monkeypatch):
+    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
+    with monkeypatch.context() as patch, pytest.raises(PuzzleError, match="official puzzle"):
+        patch.setattr("puzzle_helpers.puzzle.saving.is_official", lambda folder: True)
+        puzzle.save(folder)
+    assert contents(folder) == before
+    (folder / "feature_names.json").unlink()
+    with pytest.raises(PuzzleError, match="has a model.pt but is no saved puzzle"):
+        puzzle.save(folder)
+
+
+def test_a_full_disk_names_the_folder_and_changes_nothing(folder, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    puzzle, before = load_puzzle(folder).with_head(Head()), contents(folder)
+    monkeypatch.setattr("pathlib.Path.write_bytes", full)
+    with pytest.raises(OSError, match="No space left") as caught:
+        puzzle.save(folder)
+    assert caught.value.filename == str(folder) and contents(folder) == before
+
+
+def test_only_the_leftovers_of_dead_runs_are_cleared(tmp_path):
+    dead, midway = tmp_path / ".partial-dead0000/a", tmp_path / ".partial-dead0001/previous-0"
+    with storage.scratch(tmp_path) as live:
+        for path in (dead, midway, live / "a"):
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+        for name in ("starting", "longdead"):
+            (tmp_path / f".partial-{name}").mkdir()
+        os.utime(tmp_path / ".partial-longdead", (0, 0))
+        storage.write_bytes(tmp_path / "file", b"")
+        assert (tmp_path / ".partial-starting").exists()
+        assert not (tmp_path / ".partial-longdead").exists()
+        assert (live / "a").exists() and midway.exists() and not dead.parent.exists()
+
+
+def test_another_checkpoint_on_the_same_data(folder, tmp_path, monkeypatch, capsys):
+    torch.save(Head([384, 9, 9, 9, 8]).state_dict(), other := tmp_path / "other.pt")
+    monkeypatch.setattr("puzzle_helpers.puzzle.folder.is_official", lambda folder: True)
+    for source in (folder, "practice"):
+        puzzle = load_puzzle(source, model=other)
+        assert (puzzle.kind, puzzle.head.sizes[1]) == ("custom", 9)
+    assert main(["solve", str(folder), "--model", str(other), "--layer", "3"]) == 1
+    assert "hidden layers 0 to 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["model.pt", "feature_names.json", "data/test.jsonl"])
+def test_a_truncated_file_gets_one_line_and_a_failure(folder, capsys, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-30])
+    assert main(["solve", str(folder)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert name in line and "truncated" in line
+
+
+def test_an_encoders_name_is_completed_or_refused(folder):
+    assert load_puzzle(folder, encoder="all-MiniLM-L6-v2").encoder == load_puzzle(folder).encoder
+    with pytest.raises(PuzzleError, match="name is empty"):
+        load_puzzle(folder, encoder="")
+
+
+def test_a_layer_or_feature_count_that_does_not_fit(folder):
+    with pytest.raises(PuzzleError, match="hidden layers 0 to 3"):
+        load_puzzle(folder, layer=4)
+    (folder / "feature_names.json").write_text('["a", "b"]')
+    with pytest.raises(PuzzleError, match="8 outputs, but feature_names.json names 2"):
+        load_puzzle(folder)
+
+
+def test_a_folder_keeps_its_layer_and_encoder_unless_overridden(folder, tmp_path, monkeypatch):
+    load_puzzle(folder, layer=0, encoder="someone/else").save(folder)
+    kept, changed = load_puzzle(folder), load_puzzle(folder, 1, "all-MiniLM-L6-v2")
+    assert (kept.layer, kept.encoder) == (0, "someone/else")
+    assert (changed.layer, changed.encoder) == (1, DEFAULT_ENCODER)
+    monkeypatch.chdir(tmp_path)
+    (local := Path("mine")).mkdir()
+    for encoder in (local, "mine"):
+        load_puzzle(folder, encoder=encoder).save(folder)
+        assert load_puzzle(folder).encoder == str(local.resolve())
+
+
+@pytest.mark.parametrize("content", ['{"layer": "2"}', '{"Layer": 1}', '{"layer": true}', "[1]"])
+def test_settings_that_are_not_ours_are_neither_read_nor_replaced(folder, content):
+    puzzle = load_puzzle(folder)
+    (folder / "puzzle.json").write_text(content)
+    for use in (load_puzzle, puzzle.save):
+        with pytest.raises(PuzzleError, match="puzzle.json: expected"):
+            use(folder)
+
+
+def test_a_folder_of_an_earlier_release_opens_whole(tmp_path):
+    """Every release before puzzle.json wrote just these files, in just this way."""
+    head, (texts, labels) = Head([384, 9, 9, 9, 8]), practice_sentences(0, 256, 64)
+    (tmp_path / "data").mkdir()
+    torch.save(head.state_dict(), tmp_path / "model.pt")
+    (tmp_path / "feature_names.json").write_text(json.dumps(FEATURES) + "\n")
+    for split, sentences, table in zip(("train", "test"), texts, labels, strict=True):
+        rows = zip(sentences, table.tolist(), strict=True)
+        lines = [json.dumps({"text": text, "labels": row}) + "\n" for text, row in rows]
+        (tmp_path / f"data/{split}.jsonl").write_text("".join(lines))
+    puzzle, before = load_puzzle(tmp_path), contents(tmp_path)
+    assert (puzzle.features, puzzle.layer, puzzle.encoder) == (FEATURES, 2, DEFAULT_ENCODER)
+    assert all(map(np.array_equal, [*puzzle.texts, *puzzle.labels], [*texts, *labels]))
+    assert all(map(torch.equal, puzzle.head.parameters(), head.parameters()))
+    puzzle.save(tmp_path / "again")  # The puzzle's own notebook reads the same four files.
+    for path in before.keys() - {tmp_path / "model.pt"}:
+        assert (tmp_path / "again" / path.relative_to(tmp_path)).read_bytes() == before[path]
+    head.load_state_dict(torch.load(tmp_path / "again/model.pt"))
+
+
+@pytest.mark.filterwarnings("error::puzzle_helpers.PuzzleWarning")
+def test_a_new_head_leaves_the_data_as_it_is(folder):
+    train, test = (pd.read_json(folder / f"data/{s}.jsonl", lines=True) for s in ("train", "test"))
+    train.assign(template_id=7).to_json(folder / "data/train.jsonl", orient="records", lines=True)
+    test.to_csv(folder / "data/test.csv")
+    (folder / "data/test.jsonl").unlink()
+    before = contents(folder / "data")
+    load_puzzle(folder).with_head(Head([384, 9, 9, 9, 8])).save(folder)
+    assert contents(folder / "data") == before and load_puzzle(folder).head.sizes[1] == 9
+
+
+def test_nothing_is_written_through_a_link(folder, tmp_path):
+    (folder / "data").rename(shared := tmp_path / "shared")
+    (folder / "data").symlink_to(shared)
+    before, puzzle = contents(shared), load_puzzle(folder).with_head(Head([384, 9, 9, 9, 8]))
+    puzzle.save(folder)
+    puzzle.labels.test[0] ^= 1
+    with pytest.raises(PuzzleError, match="data/ is a link"):
+        puzzle.with_head(Head()).save(folder)
+    assert contents(shared) == before and load_puzzle(folder).head.sizes[1] == 9
+
+
+def test_of_two_candidate_files_the_one_read_is_named(folder):
+    (folder / "data/train.csv").write_text("corrected")
+    save_file(Head().state_dict(), folder / "model.safetensors")
+    with pytest.warns(PuzzleWarning) as caught:
+        load_puzzle(folder)
+    model, train = (str(warning.message) for warning in caught)
+    assert "model.pt, and not model.safetensors" in model
+    assert "train.jsonl, and not train.csv" in train
+
+
+OLD, NEW = synthetic_puzzle(3, rows=400), synthetic_puzzle(3, rows=480, hidden=(9, 9, 9))
+NEW.layer = 1
+WHOLE = {(64, 2, 200, 200), (9, 1, 240, 240)}
+
+
+def marks(folder):
+    puzzle = load_puzzle(folder)
+    return puzzle.head.sizes[1], puzzle.layer, *map(len, puzzle.texts)
+
+
+@pytest.mark.parametrize("first_save", [True, False])
+def test_a_killed_save_is_never_read_and_loses_nothing(tmp_path, monkeypatch, first_save):
+    folder, kills, move = tmp_path / "puzzle", [], shutil.move
+    if not first_save:
+        OLD.save(folder)
+    before = set(contents(folder).values())
+
+    def watched(source, target):
+        """Copy the folder as a kill just now would leave it."""
+        move(source, target)
+        kills.append(shutil.copytree(folder, tmp_path / str(len(kills))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "move", watched)
+        NEW.save(folder)
+    assert len(kills) == (5 if first_save else 10)
+    for left in kills:
+        assert before <= set(contents(left).values())
+        (left / "model.pt").write_text("newer")
+        with pytest.raises(PuzzleError, match="a save was killed.*save again"):
+            load_puzzle(left)
+        assert (left / "model.pt").read_text() == "newer"
+        OLD.save(left)
+        assert marks(left) == (64, 2, 200, 200) and not list(left.glob(".*"))
+
+
+@pytest.mark.parametrize("step", range(0, 15, 2))
+def test_an_interrupted_install_changes_neither_folder(tmp_path, monkeypatch, step):
+    places, calls, move = {}, iter(range(99)), shutil.move
+    for name in "ab":
+        NEW.save(tmp_path / "new" / name)
+        OLD.save(places.setdefault(tmp_path / "new" / name, tmp_path / name))
+    before = contents(tmp_path)
+
+    def interrupted(source, target):
+        move(source, target)
+        if next(calls) == step:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(shutil, "move", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        install(places)
+    assert contents(tmp_path) == before and not list(tmp_path.rglob(".saving"))
+    install(places)
+    assert marks(tmp_path / "a") == marks(tmp_path / "b") == (9, 1, 240, 240)
+
+
+def test_loads_beside_saves_find_whole_puzzles(tmp_path):
+    OLD.save(tmp_path)
+    with ThreadPoolExecutor(3) as pool:
+        loads = []
+        for puzzle in [NEW, OLD] * 8:
+            loads += [(pool.submit(puzzle.save, tmp_path), pool.submit(marks, tmp_path))]
+        assert {save.result() or load.result() for save, load in loads} <= WHOLE
