@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from browser import browser, visit  # noqa: F401
 from bs4 import BeautifulSoup
 from scipy.stats import ortho_group
 from support import as_puzzle, diamond_puzzle
-from test_explain_models import brief_search
+from test_explain_models import brief_training
 from torch import nn
 
-from puzzle_helpers import SHAPES, Head, PuzzleError, PuzzleWarning, plant
+from puzzle_helpers import Head, PuzzleError, PuzzleWarning
 from puzzle_helpers.loop import tensor, train
 from puzzle_helpers.tools.explain.explain import explain
-from puzzle_helpers.tools.forge.disguise import disguise
-from puzzle_helpers.tools.forge.forge import plain_head
 
 POINTS = np.random.default_rng(0).normal(size=(1500, 6))
 XOR = {"xor": POINTS[:, 0] * POINTS[:, 1] > 0, "x": POINTS[:, 0] > 0, "z": POINTS[:, 2] > 0}
@@ -54,7 +53,7 @@ def xor_model():
 
 @pytest.fixture(scope="module")
 def diamond():
-    with brief_search(), pytest.warns(PuzzleWarning, match="'lost'"):
+    with brief_training(), pytest.warns(PuzzleWarning, match="'lost'"):
         return explain(diamond_puzzle())
 
 
@@ -71,11 +70,6 @@ def test_the_official_code(official):
     assert is_used(result.codes["country"])
     assert result.codes["country"].keys == []  # A volume control's XOR with a host is not linear.
     assert not result.warnings
-
-
-def test_an_ordinary_head_hides_nothing(blank):
-    result = explain(plain_head(blank, 0))
-    assert result.hidden == result.unread == []
 
 
 @pytest.mark.parametrize("noise", [0, 30])
@@ -106,7 +100,8 @@ def test_a_quiet_pinwheel_is_found_among_loud_noise(rng):
 
     labels = pinwheel(tensor(plain @ turn)) > 0
     model = nn.Sequential(nn.Flatten(), Apply(pinwheel))
-    with_model, without = explain(model, plain @ turn, labels), explain(plain @ turn, labels)
+    with brief_training(400):
+        with_model, without = explain(model, plain @ turn, labels), explain(plain @ turn, labels)
     assert summary(with_model) == {"feature 0": ("0", 2, [], "sectors", 6)}
     assert summary(without) == {"feature 0": (None, 2, [], "sectors", 6)}
     assert without.codes["feature 0"].swap is None
@@ -156,13 +151,14 @@ def test_tokens_are_read_by_their_mean(rng):
     assert is_used(result.codes["xor"])
 
 
-@pytest.mark.slow
 def test_a_code_that_the_model_passes_by_fails_the_swap_test():
     model = Apply(lambda rows: xor_logits(rows + 0 * model.branch(rows)))
     model.branch = nn.Flatten()
-    code = explain(model, POINTS, XOR, layer="branch").codes["xor"]
+    with brief_training(300):
+        result = explain(model, POINTS, XOR, layer="branch")
+    code = result.codes["xor"]
     assert (code.reader, code.shape, code.swap["flip_rate"]) == ("probe", "sectors", 0)
-    assert code.swap_verdict == "inconclusive" and "inconclusive" in code.facts()["swap test"]
+    assert code.swap_verdict == "inconclusive" and "test is inconclusive" in str(result)
 
 
 def test_a_model_of_something_else_gives_activations_alone():
@@ -229,7 +225,7 @@ REFUSALS = {
     "1,000,000,000 rows": lambda: explain(np.broadcast_to(np.int8(0), (10**9, 900)), XOR),
     "no gradient": lambda: explain(xor_model().append(Apply(torch.detach)), POINTS, XOR),
     "no layer 2": lambda: explain(diamond_puzzle(), layer=2),
-    "outside inference_mode": lambda: explain(built_for_inference(), POINTS, XOR),
+    "Inference tensors": lambda: explain(built_for_inference(), POINTS, XOR),
     "all zero": lambda: explain(xor_model().append(Apply(torch.sign)), POINTS, XOR, layer="0"),
     "cannot read": lambda: explain("nowhere.npz"),
 }
@@ -256,8 +252,9 @@ def test_the_page_stands_alone_and_replaces_only_its_own_kind(tmp_path):
     page = BeautifulSoup(result.save(tmp_path / "new").read_text("utf-8"), "html.parser")
     assert not page.find("script")
     assert page.p.text.startswith(f"In Sequential, {odd}xor is hidden at layer 0.")
-    assert f"{odd}xor ⊕ {odd}x is linear" in page.p.text and page.find("em", string="control")
-    assert page.select_one(".tex2jax_ignore.mathjax_ignore h3").text == odd + "xor"
+    assert f"{odd}xor ⊕ {odd}x is linear" in page.ul.text and page.find("em", string="control")
+    assert f"Neither class lies inside: rows with and without {odd}xor take turns" in page.ul.text
+    assert page.select_one(".tex2jax_ignore.mathjax_ignore b").text == odd + "xor"
     assert page.img["src"].startswith("data:image/png") and odd in page.img["alt"]
     (tmp_path / "index.html").write_text("mine")
     with pytest.raises(PuzzleError, match="not written by explain"):
@@ -265,11 +262,20 @@ def test_the_page_stands_alone_and_replaces_only_its_own_kind(tmp_path):
     assert (tmp_path / "index.html").read_text() == "mine"
 
 
+def test_the_page_says_which_class_lies_inside(diamond):
+    assert "Rows with inner lie inside the disc" in diamond._repr_html_()
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", SHAPES)
-def test_planted_shapes_get_their_name_or_none(blank, shape):
-    expected = {"spiral": ("spiral", None), "rings": ("rings", 3)}.get(shape, ("other", None))
-    planted = plant(blank, "c", SHAPES[shape], check=False).puzzle
-    head = disguise(planted.head, blank.embeddings.train, 2, seed=0)
-    found = summary(explain(blank.with_head(head)))
-    assert found == {"c": (2, 3 if shape == "helix" else 2, [], *expected)}
+def test_no_score_is_cut_off_on_any_screen(visit, tmp_path):  # noqa: F811
+    model = nn.Sequential(Apply(torch.clone), Apply(xor_logits), *[nn.Tanh() for _ in range(4)])
+    model.append(Apply(lambda own: own.repeat(1, 2)))
+    labels = {f"{name}_under_a_long_name_{n}": XOR[name] for n in range(2) for name in XOR}
+    result = explain(model, POINTS, labels)
+    tab = visit(result.save(tmp_path), java_script_enabled=False)
+    for width in (320, 375, 700, 1200):
+        tab.set_viewport_size({"width": width, "height": 700})
+        cells = tab.locator("tbody td").all()
+        assert len(cells) == result.scores.size and "*" in cells[0].inner_text()
+        assert max((box := cell.bounding_box())["x"] + box["width"] for cell in cells) <= width
+        assert tab.eval_on_selector(".scores", "box => box.scrollWidth <= box.clientWidth")

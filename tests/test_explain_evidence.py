@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support import as_puzzle
-from test_explain_models import Step
+from test_explain_models import Step, brief_training
 from torch import nn
 
 from puzzle_helpers import Head, PuzzleWarning, explain
@@ -36,6 +36,27 @@ def test_a_code_is_found_in_fewer_rows_than_units_if_the_control_passes(rng):
     assert np.allclose(np.linalg.norm(code["feature 0"].vectors[:, :2], axis=1), 1, atol=1e-3)
 
 
+@pytest.mark.parametrize(("steep", "radius"), [(2, 0.01), (2, 1e-5), (12, 0.01)])
+def test_a_few_steep_rows_do_not_hide_a_direction(rng, steep, radius):
+    def eight_sectors(rows):
+        return 5 * torch.cos(4 * torch.atan2(rows[:, 1], rows[:, 0]))
+
+    angles = np.r_[np.full(steep, 0.3), rng.uniform(0, 2 * np.pi, 2000 - steep)]
+    radii = np.r_[radius * rng.uniform(1, 2, steep), np.full(2000 - steep, 3)]
+    points = tensor(np.column_stack([radii * np.cos(angles), radii * np.sin(angles)]))
+    (code,) = explain(reads(eight_sectors), points, eight_sectors(points) > 0).codes.values()
+    assert (code.directions, code.shape, code.count) == (2, "sectors", 8)
+
+
+def test_a_few_steep_rows_do_not_add_a_direction(rng):
+    def disc_and_cliff(rows):
+        return 1.2 - rows[:, :2].norm(dim=1) + 1e4 * (rows[:, 2:] - 3).relu().sum(1)
+
+    points = tensor(rng.normal(size=(2000, 6)))
+    (code,) = explain(reads(disc_and_cliff), points, disc_and_cliff(points) > 0).codes.values()
+    assert (code.directions, code.shape, code.count) == (2, "rings", 1)
+
+
 def test_labels_learnt_by_heart_are_no_code(rng):
     torch.manual_seed(0)
     points, coins = tensor(rng.normal(size=(300, 12))), tensor(rng.integers(2, size=300))
@@ -47,7 +68,7 @@ def test_labels_learnt_by_heart_are_no_code(rng):
     train(
         [*model.parameters()], loss, (points, coins), steps=400, batch_size=300, rate=0.03, seed=0
     )
-    with pytest.warns(PuzzleWarning, match="by heart"):
+    with brief_training(300), pytest.warns(PuzzleWarning, match="by heart"):
         result = explain(model, points, coins, layer="0")
     assert result.hidden == [] and result.scores.model.item() > 0.95
 
@@ -80,7 +101,7 @@ def test_a_probe_cannot_memorise_words_that_are_held_out(rng):
     points = rng.normal(size=(60, 80))[words] + 0.1 * rng.normal(size=(900, 80))
     coins = {"coin": rng.integers(2, size=60)[words]}
     assert explain(points, coins).scores.activations.item() > 0.95
-    with pytest.warns(PuzzleWarning, match="cannot tell"):
+    with brief_training(150), pytest.warns(PuzzleWarning, match="cannot tell"):
         result = explain(points, coins, groups=words)
     low, high = result.intervals.activations.item()
     assert (result.hidden, result.unread) == ([], ["coin"]) and low < 0.5 < high
@@ -140,13 +161,15 @@ def test_a_networks_accuracy_is_that_of_the_one_mlp_probe(rng, monkeypatch):
 
     monkeypatch.setattr("puzzle_helpers.analysis.verdict.predict", spoilt)
     corners = rng.choice([-1, 1], size=(600, 2))
-    result = explain(corners + 0.1 * rng.normal(size=(600, 2)), corners.prod(1) > 0)
+    with brief_training(150):
+        result = explain(corners + 0.1 * rng.normal(size=(600, 2)), corners.prod(1) > 0)
     assert result.codes["feature 0"].accuracy == pytest.approx(1 - 12 / 120, abs=0.02)
 
 
 def test_two_keys_are_named_without_a_model(keyed):
     labels = dict(zip("abcde", keyed.labels.train.T, strict=True))
-    assert explain(keyed.embeddings.train, labels).codes["a"].keys == ["c", "e"]
+    with brief_training(200):
+        assert explain(keyed.embeddings.train, labels).codes["a"].keys == ["c", "e"]
 
 
 @pytest.mark.parametrize("radius", [1.18, 0.45])
@@ -159,6 +182,9 @@ def test_a_disc_has_no_keys_though_it_is_rare_or_has_a_twin(rng, radius):
     labels = dict(zip(["in", "out", "x", "y", "rare"], logits(points).T > 0, strict=True))
     result = explain(reads(logits), points, labels)
     assert {name: code.keys for name, code in result.codes.items()} == {"in": [], "out": []}
+    assert [code["inside"] for code in result.to_dict()["codes"].values()] == [True, False]
+    assert "Rows with in lie inside the disc, and rows without it lie outside" in str(result)
+    assert "Rows without out lie inside the disc, and rows with it lie outside" in str(result)
     (ax,) = result.figure("in").axes
     assert {ax.get_xlabel()[-3:], ax.get_ylabel()[-3:]} == {": x", ": y"}
     assert abs(result.codes["in"].vectors[0, "xy".index(ax.get_xlabel()[-1])]) > 0.98

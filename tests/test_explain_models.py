@@ -1,6 +1,7 @@
 """Ordinary models of many kinds, each with a planted XOR: `explain` finds it, or says why not."""
 
 import json
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import numpy as np
@@ -78,17 +79,22 @@ def test_tokens_are_read_as_asked_and_padding_is_not(left, signal, token, words)
     assert result.tokens["layer held"].startswith(words)
 
 
-def brief_search():
-    """For a test of what is said when there is nothing to find, however long the search."""
+@contextmanager
+def brief_training(steps=20):
+    """Networks get fewer steps: for a code that is plain, or when there is nothing to find."""
 
     def briefly(*args, **options):
-        return train(*args, **options | {"steps": 20})
+        return train(*args, **options | {"steps": steps})
 
-    return patch("puzzle_helpers.tools.explain.search.train", briefly)
+    with (
+        patch("puzzle_helpers.tools.explain.search.train", briefly),
+        patch("puzzle_helpers.analysis.networks.train", briefly),
+    ):
+        yield
 
 
 def test_a_feature_in_tokens_that_were_not_read_is_unread():
-    with brief_search(), pytest.warns(PuzzleWarning, match="cannot tell if 'xor'.*token="):
+    with brief_training(), pytest.warns(PuzzleWarning, match="cannot tell if 'xor'.*token="):
         result = explain(Reads(), sequences(signal="last"), XOR, outputs={"xor": 0})
     assert (result.hidden, result.unread, list(result.unsure)) == ([], ["xor"], ["xor"])
 
@@ -224,7 +230,7 @@ def test_cached_layers_by_name():
     tokens, real, _ = sequences(left=True, signal="last", filler=torch.nan)
     late = torch.cat([tokens, logits(tokens)], dim=2).numpy()
     cache = {"early": tokens, "wide": np.zeros((ROWS, 3000)), "late": late, "attention_mask": real}
-    with pytest.warns(PuzzleWarning, match="wide was skipped"):
+    with brief_training(150), pytest.warns(PuzzleWarning, match="wide was skipped"):
         result = explain(cache, LABELS, token="last")
     assert result.verdicts["xor"] == {"layer early": "hidden", "layer late": "linear"}
     (ax,) = result.figure().axes
@@ -253,13 +259,12 @@ def test_a_padding_mask_may_mark_the_real_tokens_or_the_padding(form):
     assert result.scores.loc["side", "layer held"] > 0.95
 
 
-def test_a_padding_mask_that_could_be_either_is_refused_or_doubted():
+def test_a_padding_mask_that_could_be_either_is_refused():
     tokens, real, _ = sequences()
     real[:, -1] = False
-    with pytest.raises(PuzzleError, match="pad only to the longest row"):
-        explain(Masked(), (tokens, real.int()), LABELS)
-    with pytest.warns(PuzzleWarning, match="True is taken for padding"):
-        assert found(explain(Masked(), (tokens, ~real), LABELS))
+    for mask in (real.int(), ~real):
+        with pytest.raises(PuzzleError, match="pad only to the longest row"):
+            explain(Masked(), (tokens, mask), LABELS)
 
 
 def test_a_layer_with_too_few_tokens_is_skipped():

@@ -68,12 +68,8 @@ SOURCE = {"input_ids": IDS, "attention_mask": mask(5)}
     ],
 )
 def test_a_decoder_never_gets_the_encoders_mask(target):
-    model, inputs = t5(), target | SOURCE
-    with pytest.raises(PuzzleError, match="pad them to different lengths"):
-        read(model, inputs, "decoder.final_layer_norm", "last")
-    expected = model.encoder(**SOURCE).last_hidden_state[:, 4]
-    found = read(model, inputs, "encoder.final_layer_norm", "last")
-    assert torch.allclose(found, expected, atol=1e-5)
+    with pytest.raises(PuzzleError, match="pad to different lengths"):
+        explain(t5(), target | SOURCE, EVEN)
 
 
 def test_a_decoder_of_another_length_gets_its_own_mask():
@@ -81,6 +77,9 @@ def test_a_decoder_of_another_length_gets_its_own_mask():
     inputs = SOURCE | {"decoder_input_ids": IDS[:, :4], "decoder_attention_mask": mask(2, 4)}
     expected = model(**inputs, output_hidden_states=True).decoder_hidden_states[-1][:, 1]
     found = read(model, inputs, "decoder.final_layer_norm", "last")
+    assert torch.allclose(found, expected, atol=1e-5)
+    expected = model.encoder(**SOURCE).last_hidden_state[:, 4]
+    found = read(model, inputs, "encoder.final_layer_norm", "last")
     assert torch.allclose(found, expected, atol=1e-5)
 
 

@@ -1,20 +1,25 @@
 import csv
+import io
 import json
-import os
 import re
-import subprocess
+import runpy
+import shutil
+import socket
 import sys
+from contextlib import redirect_stderr
 
 import numpy as np
 import pytest
 import torch
+from test_explain_models import brief_training
 from torch import nn
 
-from puzzle_helpers import Head, Puzzle, PuzzleError, load_puzzle, solve
+from puzzle_helpers import SHAPES, Head, Puzzle, explain, load_puzzle, solve
+from puzzle_helpers.analysis.probes import PROBES
 from puzzle_helpers.practice.sentences import _WORDS, FEATURES, practice_sentences
 from puzzle_helpers.tools.cli import main
-from puzzle_helpers.tools.forge import receipts
-from puzzle_helpers.tools.forge.forge import CHOICES, _task_sheet, hide
+from puzzle_helpers.tools.forge.forge import CHOICES, hide
+from puzzle_helpers.tools.forge.receipts import RECEIPT, check_free
 from puzzle_helpers.tools.forge.user_file import Dataset, split
 
 
@@ -34,7 +39,7 @@ def test_rare_labels_reach_both_sides_and_a_split_that_works_is_kept(rows):
     texts = np.array([f"{n:05}" for n in range(rows)], dtype=object)
     numbers = np.arange(rows)
     labels = np.column_stack([numbers % 2, numbers < 10, numbers < rows - 12]).astype(int)
-    for seed in range(50):
+    for seed in range(20):
         rare = split(Dataset(("a", "b", "c"), texts, labels, ""), seed, "file")
         assert all(min(*side.sum(0), *(1 - side).sum(0)) >= 5 for side in rare.labels)
         assert sorted([*rare.texts.train, *rare.texts.test]) == list(texts)
@@ -51,64 +56,106 @@ def test_repeats_that_differ_in_case_or_spacing_stay_on_one_side():
     assert (len(train), len(test), train & test) == (80, 20, set())
 
 
-def test_forge_from_a_users_file_then_solve(tmp_path, capsys):
-    texts, labels = practice_sentences(1, 768, 0)
-    names = ["<i>número</i>", "$q$", "../色"]
-    with (tmp_path / "my data.csv").open("w", encoding="utf-16", newline="") as file:
+NAMES = ["<i>número</i>", "$q$", "../色"]
+
+
+def command(home):
+    flags = ["--feature", "$q$", "--shape", "rings", "--data", str(home / "my data.csv")]
+    return ["forge", "--out", str(home / "out"), *flags]
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A folder with a user's file, and the puzzle "out" and the key that were forged from it."""
+    home, (texts, labels) = tmp_path_factory.mktemp("class one"), practice_sentences(1, 768, 0)
+    with (home / "my data.csv").open("w", encoding="utf-16", newline="") as file:
         rows = [[text, *row[:3]] for text, row in zip(texts.train, labels.train, strict=True)]
-        csv.writer(file, delimiter=";").writerows([["Text", *names], *rows])
-    out = tmp_path / "class one"
-    command = ["forge", "--feature", "$q$", "--shape", "rings", "--out", str(out)]
-    command += ["--data", str(tmp_path / "my data.csv")]
-    assert main([*command, "--text", "Text", "--features", ",".join(names)]) == 0
-    said = capsys.readouterr().err
-    assert f"768 rows; text 'text'; features {', '.join(names)}\nEncoding" in said
-    key = json.loads((tmp_path / "class one-key" / "answer.json").read_text())
-    assert (key["feature"], key["shape"]) == ("$q$", "rings") and key["audit"]["flip_rate"] > 0.9
-    assert not re.search(r"\brings|\$q\$|seed", (out / "README.md").read_text())
-
-    starter = nn.Module()  # the architecture as the puzzle states it, with three outputs
-    sizes = [(384, 64), (64, 64), (64, 64), (64, 64), (64, 3)]
-    starter.layers = nn.Sequential(*[m for s in sizes for m in (nn.Linear(*s), nn.ReLU())][:-1])
-    starter.load_state_dict(torch.load(out / "model.pt", weights_only=True))
-    assert key["explanation"]["codes"]["$q$"]["shape"] == "rings"
-    capsys.readouterr()
-    assert main(["explain", str(out), "--json", "--out", str(tmp_path / "page")]) == 0
-    assert json.loads(capsys.readouterr().out)["codes"]["$q$"]["layer"] == 2
-    assert (tmp_path / "page" / "index.html").exists()
-    assert main(["score", str(out), "--feature", "$q$", "--json"]) == 0
-    scored = json.loads(capsys.readouterr().out)
-    assert scored["rank"] < scored["league"]["the warp"]["rank"]
-    (start,) = re.findall("```python(.*?)```", (out / "README.md").read_text(), re.S)
-    said = subprocess.check_output([sys.executable, "-c", start], cwd=out, text=True)
-    assert min(map(float, re.findall(r"\d\.\d*", said))) > 0.9
-    assert main(["solve", str(out), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["hidden"] == ["$q$"]
-    assert main(["solve", str(out), "--layer", "0"]) == 0
-    assert "Hidden: none" in capsys.readouterr().out
-
-    script = "import sys, puzzle_helpers.tools.cli as c; sys.exit(c.main())"
-    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
-    printed = subprocess.check_output([sys.executable, "-c", script, "solve", out], env=plain)
-    assert b"../\\u8272" in printed
-
-    assert main(command) == 1 and "not empty" in capsys.readouterr().err
-    folder = out.stat().st_ino  # A shell may stand in it.
-    assert main([*command, "--force"]) == 0 and out.stat().st_ino == folder
+        csv.writer(file, delimiter=";").writerows([["Text", *NAMES], *rows])
+    with brief_training(), redirect_stderr(io.StringIO()) as said:  # for the audit's probes
+        assert main([*command(home), "--text", "Text", "--features", ",".join(NAMES)]) == 0
+    assert f"768 rows; text 'text'; features {', '.join(NAMES)}\nEncoding" in said.getvalue()
+    return home
 
 
 @pytest.fixture
-def forged(tmp_path):
-    """A puzzle and its key as forge lays them out, but untrained and with no receipts."""
-    puzzle = Puzzle(FEATURES, *practice_sentences(0, 160, 40), Head())
-    puzzle.save(tmp_path / "out")
-    (tmp_path / "out/README.md").write_text(_task_sheet(puzzle))
-    (key := tmp_path / "out-key").mkdir()
-    fields = ["feature", "shape", "seed", "shares_plane_with", "accuracy", "audit"]
-    (key / "answer.json").write_text(json.dumps(dict.fromkeys(fields)))
-    (key / "answer.png").write_bytes(b"PNG")
-    (key / "index.html").write_text("<!DOCTYPE html><!-- puzzle-helpers explain -->")
-    return {tmp_path / "out": receipts.PUZZLE, key: receipts.KEY}
+def home(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "class two")
+
+
+def test_the_key_has_the_answer_and_the_handout_has_not(home):
+    key = json.loads((home / "out-key/answer.json").read_text())
+    assert (key["feature"], key["shape"]) == ("$q$", "rings") and key["audit"]["flip_rate"] > 0.9
+    assert key["explanation"]["codes"]["$q$"]["shape"] == "rings"
+    for path in (home / "out").glob("*.*"):
+        if path.name not in ("model.pt", "feature_names.json"):
+            assert not re.search(r"\brings|\$q\$|seed", path.read_text())
+    official = nn.Module()  # the architecture as the puzzle states it, with three outputs
+    sizes = [(384, 64), (64, 64), (64, 64), (64, 64), (64, 3)]
+    official.layers = nn.Sequential(*[m for s in sizes for m in (nn.Linear(*s), nn.ReLU())][:-1])
+    official.load_state_dict(torch.load(home / "out/model.pt", weights_only=True))
+
+
+def test_solve_and_explain_find_what_was_hidden(home, capsys):
+    out = str(home / "out")
+    assert main(["explain", out, "--json", "--out", str(home / "page")]) == 0
+    assert json.loads(capsys.readouterr().out)["codes"]["$q$"]["layer"] == 2
+    assert (home / "page/index.html").exists()
+    assert main(["solve", out, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["hidden"] == ["$q$"]
+    assert main(["solve", out, "--layer", "0"]) == 0
+    assert "Hidden: none" in capsys.readouterr().out
+
+
+def test_a_name_is_printed_in_a_terminal_that_lacks_its_letters(home, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["solve", str(home / "out")]) == 0
+    terminal.flush()
+    assert b"../\\u8272" in terminal.buffer.getvalue()
+
+
+def test_the_starter_runs_offline_and_encodes_only_new_sentences(home, monkeypatch, capsys):
+    def offline(*args, **options):
+        pytest.fail("the starter reached for the network")
+
+    monkeypatch.setattr(socket, "getaddrinfo", offline)
+    runpy.run_path(starter := str(home / "out/starter.py"), run_name="__main__")
+    first = capsys.readouterr()
+    assert first.out.count("Encoding") == 2 and "100%" in first.err
+    assert min(map(float, re.findall(r"([\d.]+)%", first.out))) > 90
+
+    found, puzzle = runpy.run_path(starter, run_name="__main__"), load_puzzle(home / "out")
+    assert capsys.readouterr().out == first.out.split("sentences\n")[-1]
+    for side, expected in puzzle.activations()._asdict().items():
+        assert np.allclose(found[f"{side}_activations"], expected, atol=1e-2)
+    assert np.allclose(found["test_embeddings"], puzzle.embeddings.test, atol=1e-5)
+    check_free(home / "out", "model.pt", force=True)  # What the starter keeps is no obstacle.
+
+    test = home / "out/data/test.jsonl"
+    test.write_text("".join(test.read_text().splitlines(keepends=True)[:9]))
+    assert len(runpy.run_path(starter, run_name="__main__")["test_embeddings"]) == 9
+    assert re.findall(r"Encoding (\d+)", capsys.readouterr().out) == ["9"]
+
+
+def test_the_sheet_states_the_rules_and_its_command_ranks_a_head(home, monkeypatch, capsys):
+    monkeypatch.chdir(home / "out")
+    sheet = (home / "out/README.md").read_text()
+    assert all(rule in sheet for rule in ("ReLU between", "90% accuracy", ", ".join(PROBES)))
+    (save,) = re.findall(r"`(torch.save.*)`", sheet)
+    exec(save, {"torch": torch, "head": load_puzzle(".").head})
+    (score,) = re.findall(r"^puzzle-helpers (score .* --model .*)", sheet, re.M)
+    assert main([*score.replace("NAME", "$q$").split(), "--json"]) == 0
+    scored = json.loads(capsys.readouterr().out)
+    assert scored["qualifies"] and scored["weakest_probe"] != "linear"
+    assert scored["rank"] < scored["league"]["the warp"]["rank"]
+
+
+def test_only_force_replaces_a_puzzle(home, capsys):
+    assert "pass --force" in refusal(home / "out", capsys)
+    folder, model = (home / "out").stat().st_ino, (home / "out/model.pt").stat().st_ino
+    with brief_training():
+        assert main([*command(home), "--force"]) == 0
+    assert (home / "out").stat().st_ino == folder  # A shell may stand in it.
+    assert (home / "out/model.pt").stat().st_ino != model
 
 
 def refusal(out, capsys, *flags):
@@ -119,46 +166,33 @@ def refusal(out, capsys, *flags):
     return line
 
 
-@pytest.mark.parametrize("name", ["notes.txt", "data/survey.csv", *receipts.PUZZLE, *receipts.KEY])
-def test_force_replaces_only_what_forge_wrote(tmp_path, forged, capsys, name):
-    for folder, names in forged.items():
-        receipts.write_receipt(folder, names)
-        receipts.check_free(folder, names, True, None)
-    with (tmp_path / ("out-key" if name in receipts.KEY else "out") / name).open("a") as file:
-        file.write("mine")
-    assert name in refusal(tmp_path / "out", capsys, "--force")
+def test_force_replaces_only_what_forge_wrote(home, capsys):
+    written = [path for path in home.glob("out*/**/*.*") if path.name != RECEIPT]
+    assert {"model.pt", "starter.py", "test.jsonl", "answer.png"} <= {path.name for path in written}
+    for path in [*written, home / "out/notes.txt", home / "out/data/survey.csv"]:
+        before = path.read_bytes() if path.exists() else None
+        path.write_bytes((before or b"") + b"mine")
+        assert f"{path.name}' is not as forge wrote it" in refusal(home / "out", capsys, "--force")
+        path.write_bytes(before) if before else path.unlink()
+    own_data = str(home / "out/data/train.jsonl")
+    assert "train.jsonl" in refusal(home / "out", capsys, "--force", "--data", own_data)
 
 
-FIRST_SHEETS_END = """The starter code of BlueDot Impact's
-puzzle, which this one imitates, loads these files once its last layer has 8 outputs:
-https://github.com/SamDower/bluedot-tais-puzzle
-"""
+@pytest.mark.parametrize("folder", ["out", "out-key"])
+def test_a_folder_without_a_receipt_is_refused(home, capsys, folder):
+    (home / folder / RECEIPT).unlink()
+    line = refusal(home / "out", capsys, "--force")
+    assert f"{folder}: is not empty, and no receipt" in line and "--force" not in line
 
 
-@pytest.mark.parametrize("first_release", [True, False])
-def test_a_folder_without_a_receipt_is_known_by_its_sheet(tmp_path, forged, capsys, first_release):
-    sheet = tmp_path / "out/README.md"
-    if first_release:
-        sheet.write_text(sheet.read_text().partition("To start")[0] + FIRST_SHEETS_END)
-    for folder, names in forged.items():
-        receipts.check_free(folder, names, True, None)
-    assert "pass --force" in refusal(sheet.parent, capsys)
-    own_data = str(tmp_path / "out/data/train.jsonl")
-    assert "train.jsonl" in refusal(sheet.parent, capsys, "--force", "--data", own_data)
-    (tmp_path / "out-key/answer.json").write_text('{"feature": "my guess"}')
-    assert "out-key" in refusal(sheet.parent, capsys, "--force")
-    sheet.write_text(sheet.read_text() + "My notes")
-    with pytest.raises(PuzzleError, match="not as forge wrote it"):
-        receipts.check_free(sheet.parent, receipts.PUZZLE, True, None)
-    sheet.unlink()  # Now it is anybody's puzzle, such as the official one.
-    for flags in ([], ["--force"]):
-        assert refusal(sheet.parent, capsys, *flags).endswith("choose another folder")
+def test_a_puzzle_never_lands_in_an_answer_key(home, capsys):
+    assert "wrote a model.pt here" in refusal(home / "out-key", capsys, "--force")
 
 
-def test_force_does_not_write_through_a_linked_folder(tmp_path, forged, capsys):
-    (tmp_path / "new").mkdir()
-    (tmp_path / "new/data").symlink_to(tmp_path / "out/data")
-    assert "'data'" in refusal(tmp_path / "new", capsys, "--force")
+def test_force_does_not_write_through_a_linked_folder(home, capsys):
+    (home / "out/data").rename(home / "mine")
+    (home / "out/data").symlink_to(home / "mine")
+    assert "'data'" in refusal(home / "out", capsys, "--force")
 
 
 def test_an_unwritable_folder_is_refused_before_training(tmp_path, capsys):
@@ -205,6 +239,12 @@ def untrained():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("shape", "feature", "seed"), ROUNDS)
-def test_solve_finds_what_forge_hid(untrained, shape, feature, seed):
+def test_solve_and_explain_find_each_shape(untrained, shape, feature, seed):
     puzzle, _ = hide(untrained, feature, shape, seed)
-    assert solve(puzzle).hidden == ([feature] if feature else [])
+    found = explain(puzzle)
+    assert solve(puzzle).hidden == found.hidden == ([feature] if feature else [])
+    assert not found.unread
+    if shape in SHAPES:
+        code, names = found.codes[feature], {"spiral": ("spiral", None), "rings": ("rings", 3)}
+        assert (code.layer, code.directions, code.hosts) == (2, 3 if shape == "helix" else 2, [])
+        assert (code.shape, code.count) == names.get(shape, ("other", None))

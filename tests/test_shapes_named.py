@@ -19,23 +19,23 @@ def angle(x, y):
 
 # Each is positive where the answer is yes.
 NAMED = {
-    "disc": (lambda x, y: 1.1 - radius(x, y), ("rings", 1)),
-    "hole": (lambda x, y: radius(x, y) - 0.7, ("rings", 1)),
-    "diamond": (lambda x, y: 1.3 - abs(x) - abs(y), ("rings", 1)),
-    "flower": (lambda x, y: 1 + 0.3 * np.sin(5 * angle(x, y)) - radius(x, y), ("rings", 1)),
-    "annulus": (lambda x, y: 0.35 - abs(radius(x, y) - 1), ("rings", 2)),
-    "target": (lambda x, y: np.cos(np.minimum(radius(x, y), 1.6) * 6) / 3, ("rings", 3)),
-    "xor": (lambda x, y: x * y, ("sectors", 4)),
-    "uneven xor": (lambda x, y: x * (y - x), ("sectors", 4)),
-    "pinwheel": (lambda x, y: np.sin(3 * angle(x, y)), ("sectors", 6)),
-    "ten slices": (lambda x, y: np.sin(5 * angle(x, y)), ("sectors", 10)),
+    "disc": (lambda x, y: 1.1 - radius(x, y), ("rings", 1, True)),
+    "hole": (lambda x, y: radius(x, y) - 0.7, ("rings", 1, False)),
+    "diamond": (lambda x, y: 1.3 - abs(x) - abs(y), ("rings", 1, True)),
+    "flower": (lambda x, y: 1 + 0.3 * np.sin(5 * angle(x, y)) - radius(x, y), ("rings", 1, True)),
+    "annulus": (lambda x, y: 0.35 - abs(radius(x, y) - 1), ("rings", 2, False)),
+    "target": (lambda x, y: np.cos(np.minimum(radius(x, y), 1.6) * 6) / 3, ("rings", 3, True)),
+    "xor": (lambda x, y: x * y, ("sectors", 4, None)),
+    "uneven xor": (lambda x, y: x * (y - x), ("sectors", 4, None)),
+    "pinwheel": (lambda x, y: np.sin(3 * angle(x, y)), ("sectors", 6, None)),
+    "ten slices": (lambda x, y: np.sin(5 * angle(x, y)), ("sectors", 10, None)),
     "ragged centre": (
         lambda x, y: np.where(radius(x, y) < 0.7, np.sin(5 * x + 1), np.sin(3 * angle(x, y))),
-        ("sectors", 6),
+        ("sectors", 6, None),
     ),
-    "spiral": (lambda x, y: np.sin(angle(x, y) + 6 * radius(x, y)), ("spiral", None)),
-    "loose spiral": (lambda x, y: np.sin(angle(x, y) - 4 * radius(x, y)), ("spiral", None)),
-    "four arms": (lambda x, y: np.sin(2 * angle(x, y) - 6 * radius(x, y)), ("spiral", None)),
+    "spiral": (lambda x, y: np.sin(angle(x, y) + 6 * radius(x, y)), ("spiral", None, None)),
+    "loose spiral": (lambda x, y: np.sin(angle(x, y) - 4 * radius(x, y)), ("spiral", None, None)),
+    "four arms": (lambda x, y: np.sin(2 * angle(x, y) - 6 * radius(x, y)), ("spiral", None, None)),
 }
 UNNAMED = {
     "half": lambda x, y: x,
@@ -72,8 +72,9 @@ def test_a_shape_is_named_however_it_lies(shape):
 
 
 @pytest.mark.parametrize("shape", UNNAMED)
-def test_a_shape_without_a_name_gets_none(shape):
-    assert [name(*seen(UNNAMED[shape], seed)) for seed in range(2)] == [OTHER] * 2
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.slow), 1])
+def test_a_shape_without_a_name_gets_none(shape, seed):
+    assert name(*seen(UNNAMED[shape], seed)) == OTHER
 
 
 @pytest.mark.parametrize("squares", [3, 4])
@@ -88,9 +89,10 @@ def test_a_checkerboard_with_gutters_is_not_taken_for_sectors(rng, squares):
     ("logits", "expected"),
     [
         (TICKS, OTHER),
-        (0.5 - abs(TICKS - 0.3), ("band", None)),
-        (np.cos(np.pi * TICKS / 0.8), ("stripes", 5)),
-        (abs(abs(TICKS) - 1.5) - 1, ("band", None)),  # It crosses again where no point lies.
+        (0.5 - abs(TICKS - 0.3), ("band", None, True)),
+        (np.cos(np.pi * TICKS / 0.8), ("stripes", 5, None)),
+        (abs(TICKS - 1) - 0.7, ("band", None, False)),
+        (abs(abs(TICKS) - 1.5) - 1, ("band", None, True)),  # It crosses again where no point lies.
     ],
 )
 def test_a_line_is_named_by_the_stripes_that_hold_points(logits, expected):

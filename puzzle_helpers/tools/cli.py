@@ -7,17 +7,17 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import puzzle_helpers as helpers
 from puzzle_helpers.errors import PuzzleError, PuzzleWarning
-
-if TYPE_CHECKING:
-    from puzzle_helpers.puzzle.puzzle import Puzzle
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="puzzle-helpers", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version(parser.prog)}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     report = commands.add_parser("report", help="execute the notebooks and build the site")
@@ -33,11 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     solve.set_defaults(run=_solve)
     _add_puzzle_arguments(solve)
 
-    explain = commands.add_parser(
-        "explain", help="find the hidden features, and how they are stored"
-    )
+    explain = commands.add_parser("explain", help="find the hidden features, and their shapes")
     explain.set_defaults(run=_explain)
-    _add_puzzle_arguments(explain, "a puzzle folder, an .npz file", "all")
+    _add_puzzle_arguments(explain, "a folder, an .npz file", "all")
     explain.add_argument(
         "--out", metavar="DIR", type=Path, default="build/explain", help="default: %(default)s"
     )
@@ -68,20 +66,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_puzzle_arguments(
-    command: argparse.ArgumentParser, source: str = "a puzzle folder", layer: str = "2"
+    command: argparse.ArgumentParser, source: str = "a folder", layer: str = "the folder's, or 2"
 ) -> None:
-    command.add_argument("folder", metavar="SOURCE", help=f'{source}, or "practice"')
+    sources = f'{source} or "practice" (default: the official puzzle)'
+    command.add_argument("source", metavar="SOURCE", nargs="?", help=sources)
     command.add_argument("--layer", metavar="N", type=int, help=f"from 0 (default: {layer})")
-    command.add_argument("--encoder", metavar="NAME", help="a sentence-transformers name or folder")
-    command.add_argument("--model", metavar="FILE", help="another checkpoint, for the same data")
+    encoders = "a sentence-transformers name or folder (default: the puzzle's own)"
+    command.add_argument("--encoder", metavar="NAME", help=encoders)
+    command.add_argument("--model", metavar="FILE", help="your checkpoint, for the same data")
     command.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
-def _load_puzzle(args: argparse.Namespace, **defaults: Any) -> "Puzzle":
-    from puzzle_helpers.loading import load_puzzle
-
+def _load_puzzle(args: argparse.Namespace, **defaults: Any) -> "helpers.Puzzle":
     given = {k: v for k in ("layer", "encoder", "model") if (v := vars(args)[k]) is not None}
-    return load_puzzle(args.folder or ".", **defaults | given)
+    return helpers.load_puzzle("." if args.source == "" else args.source, **defaults | given)
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -92,10 +90,8 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _solve(args: argparse.Namespace) -> None:
-    from puzzle_helpers.analysis.verdict import solve
-
     puzzle = _load_puzzle(args)
-    verdict = solve(puzzle)
+    verdict = helpers.solve(puzzle)
     if args.json:
         scores = verdict.scores.to_dict("index")
         print(json.dumps({"hidden": verdict.hidden, "layer": puzzle.layer, "scores": scores}))
@@ -106,21 +102,18 @@ def _solve(args: argparse.Namespace) -> None:
 
 
 def _explain(args: argparse.Namespace) -> None:
-    from puzzle_helpers.tools.explain.explain import explain
-
-    archive = Path(args.folder).suffix.lower() == ".npz"
+    archive = Path(args.source or "").suffix.lower() == ".npz"
     if archive and (args.model or args.encoder):
         raise PuzzleError("--model and --encoder are for a puzzle folder, not for activations")
-    found = explain(args.folder if archive else _load_puzzle(args, layer=0), layer=args.layer)
+    source = args.source if archive else _load_puzzle(args, layer=0)  # Every head has a layer 0.
+    found = helpers.explain(source, layer=args.layer)
     lines = [json.dumps(found.to_dict())] if args.json else str(found).split("\n")
     print(*map(_printable, lines), sep="\n")
     _tell(f"The picture is in {found.save(args.out)}")
 
 
 def _score(args: argparse.Namespace) -> None:
-    from puzzle_helpers.league import score
-
-    found = score(_load_puzzle(args), args.feature, progress=_tell)
+    found = helpers.score(_load_puzzle(args), args.feature)
     if args.json:
         print(json.dumps(found.row | {"league": json.loads(found.table.to_json(orient="index"))}))
         return
@@ -130,8 +123,12 @@ def _score(args: argparse.Namespace) -> None:
 
 def _publish(args: argparse.Namespace) -> None:
     from puzzle_helpers.tools.report.publish import build_pdfs, build_site
+    from puzzle_helpers.tools.report.repository import SETTING, repository
 
     site = build_site()
+    if not args.pdf and repository() is None:
+        advice = f"set {SETTING} to the address that `git clone` takes, and run this again"
+        _tell(f"warning: the site cannot tell its readers where to get the package; {advice}")
     print("Open", " and ".join(map(str, build_pdfs(site) if args.pdf else [site / "index.html"])))
 
 

@@ -23,8 +23,8 @@ FAITHFUL = 0.9  # A shape is named only if its picture gives this share of the r
 OPENS = 0.8  # One cut gets 3/4 of any parity, so a key must do better.
 
 
-def describe(layer: Layer, reader: Reader, feature: str) -> Code:
-    study, train = layer.study, layer.activations.train
+def describe(reader: Reader, feature: str) -> Code:
+    layer, study, train = reader.layer, reader.layer.study, reader.layer.activations.train
     says, accuracy = reader.logit(layer.activations.test) > 0, reader.accuracy
     linear = layer.plain(feature)
     shared = hosts(reader.found, train, linear)
@@ -98,6 +98,8 @@ def _regions(reader: Reader, subspace: Subspace, train: Array, names: list[str])
         cells = np.zeros((len(ticks), len(subspace) + 1))
         cells[:, 0], cells[:, 1] = ticks, y
         logits.append(reader.logit(subspace.move(rng.choice(train, len(ticks)), cells[:, :-1])))
+    ceiling = np.quantile(np.abs(logits), 0.98)  # A few huge logits would swamp their neighbours.
+    grid = np.clip(logits, -ceiling, ceiling)
     if len(subspace) == 1:
-        return Regions("it", names, ticks, np.tile(np.mean(logits, axis=0), (len(ticks), 1)))
-    return Regions("it", names, ticks, gaussian_filter(logits, 1.5))
+        return Regions("it", names, ticks, np.tile(grid.mean(0), (len(ticks), 1)))
+    return Regions("it", names, ticks, gaussian_filter(grid, 1.5))

@@ -11,6 +11,7 @@ from puzzle_helpers.arrays import Array, Splits, some_rows
 from puzzle_helpers.tools.explain.layer import Layer, Rest
 from puzzle_helpers.tools.explain.search import SAMPLE, search
 
+LINEAR = "linear"
 WEAK = "more rows are needed: with so few, a linear probe also misses a feature that is linear"
 LUCK = "more rows are needed, in more groups if they have any: these scores could be luck"
 MEMORISED = "the model may know these rows by heart: no probe learns it from where the model looks"
@@ -22,37 +23,30 @@ MISSED = "no probe reads it well: it is absent, noisy or too well hidden, or mor
 class Reader:
     """What reads a feature from a layer, and from which directions."""
 
+    layer: Layer
     kind: str  # "model" or "probe"
     logit: Callable[[Array], Array]
     found: Reading
     accuracy: Accuracy
 
 
-@dataclass(frozen=True)
-class Finding:
-    """With a reader the feature is hidden, with a doubt we cannot tell, and else it is linear."""
-
-    read: bool  # whether anything read it from the layer
-    reader: Reader | None = None
-    doubt: str | None = None
-
-
-def examine(layer: Layer, feature: str, settled: bool) -> Finding:
+def examine(layer: Layer, feature: str, settled: bool) -> Reader | str:
+    """What reads the feature if it is hidden here; or else `LINEAR`, or why we cannot tell."""
     linear, model = layer.linear[feature], layer.model(feature)
     ceiling = model or Accuracy(1.0)
     if linear.learnt and linear.rivals(ceiling):
-        return Finding(True)
+        return LINEAR
     if layer.rest and model and feature in layer.decides:
         if not model.outdoes(linear):
-            return Finding(False, doubt=LUCK)
+            return LUCK
         if not _expected(layer, feature, model).outdoes(linear):
-            return Finding(False, doubt=WEAK)
+            return WEAK
         kind, (logit, slopes) = "model", _model_logit(layer, layer.rest, feature)
     elif settled:
-        return Finding(False, doubt=SETTLED)
+        return SETTLED
     else:  # This contest needs no control: both probes learn from the same rows.
         kind, (logit, slopes) = "probe", search(layer, feature)
-    found = _directions(logit, slopes, layer.activations.train)
+    found = _directions(logit, layer.tamed(slopes), layer.activations.train)
     inside = layer.activations.map(found.subspace.coordinates)
 
     def within(probe: str) -> Accuracy:
@@ -64,12 +58,11 @@ def examine(layer: Layer, feature: str, settled: bool) -> Finding:
     if accuracy.learnt and accuracy.outdoes(linear):
         trusted = kind == "probe" or layer.study.puzzle
         if trusted or any(within(probe).learnt for probe in ("neighbours", "mlp")):
-            return Finding(True, Reader(kind, logit, found, accuracy))
-        return Finding(False, doubt=MEMORISED)
-    best = max(accuracy, linear)
-    if not (best.learnt and best.rivals(ceiling)):
-        return Finding(best.learnt and not model, doubt=LUCK if best.rivals(ceiling) else MISSED)
-    return Finding(True, doubt=None if linear.rivals(accuracy) else LUCK)
+            return Reader(layer, kind, logit, found, accuracy)
+        return MEMORISED
+    if not (best := max(accuracy, linear)).rivals(ceiling):
+        return MISSED
+    return LINEAR if best.learnt and linear.rivals(accuracy) else LUCK
 
 
 def _expected(layer: Layer, feature: str, model: Accuracy) -> Accuracy:

@@ -44,8 +44,7 @@ def explain(
     in `groups` stay on one side of the split. `token` is "mean", "last" or an index, and `outputs`
     is a dict from labels to outputs, or a function that picks their logits. See docs/explain.md.
     """
-    index = isinstance(token, int | np.integer) and not isinstance(token, bool)
-    if not index and not (isinstance(token, str) and token in ("mean", "last")):
+    if str(token) not in ("mean", "last") and not isinstance(token, int | np.integer):
         raise PuzzleError(f'token must be "mean", "last" or an index, not {token!r:.40}')
     if outputs is not None and not isinstance(source, nn.Module):
         raise PuzzleError("only a module takes outputs")
@@ -74,9 +73,8 @@ def explain(
 
 
 def _puzzle(puzzle: Puzzle, layer: Any) -> Explanation:
-    numbers = range(puzzle.head.depth)
-    if layer is not None and layer not in numbers:
-        raise PuzzleError(f"there is no layer {layer!r}: choose from {list(numbers)}")
+    if layer not in (None, *range(puzzle.head.depth)):
+        raise PuzzleError(f"there is no layer {layer!r}: choose from 0 to {puzzle.head.depth - 1}")
     model = Model(puzzle.head.precise(), np.vstack(puzzle.embeddings))
     rows = Splits(*np.split(np.arange(model.inputs.count), [len(puzzle.labels.train)]))
     study = Study(rows, rows, {f: puzzle.labels_of(f) for f in puzzle.features}, puzzle=True)

@@ -76,6 +76,11 @@ class Layer:
     def linear(self) -> dict[str, Accuracy]:
         return {f: self.study.accuracy(f, self.cut(y)) for f, y in self.study.labels.items()}
 
+    def tamed(self, slopes: Array) -> Array:
+        """The gradients with the steepest 2% clipped, lest a few rows decide the directions."""
+        sizes = np.linalg.norm(slopes @ self.white.write.T, axis=1, keepdims=True)
+        return slopes / np.maximum(1, sizes / (np.quantile(sizes, 0.98) or np.inf))
+
     def plain(self, feature: str) -> dict[str, Array]:
         """The training labels of the other features that are linear here."""
         labels = self.study.labels.items()

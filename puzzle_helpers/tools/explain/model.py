@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.errors import PuzzleError
@@ -21,43 +22,35 @@ MOST_ARGUMENTS = 20  # A longer tuple of arrays is a tuple of rows.
 
 
 class Inputs:
-    """Arrays of as many rows each, by name."""
+    """Arrays of as many rows each, by name. `decoder` starts the names of a decoder's inputs."""
 
-    def __init__(self, arrays: Mapping[str, Any], what: str) -> None:
+    def __init__(self, arrays: Mapping[str, Any], what: str, decoder: tuple[str, ...] = ()) -> None:
         self.arrays = {str(name): as_array(rows, what) for name, rows in arrays.items()}
         counts = {len(rows) if rows.ndim else 0 for rows in self.arrays.values()}
         if len(counts) != 1 or 0 in counts:
             raise PuzzleError(f"the {what} must be arrays of equal length, with the rows first")
         self.count = counts.pop()
-        self.masks = {
-            name: real_tokens(name, self.take(name, np.arange(self.count)))
-            for name, values in self.arrays.items()
-            if is_mask(name, values) and not name.startswith(("memory_", "global_"))
-        }
+        self.masks: dict[int, Tensor] = {}  # The length of a mask tells which layers it is for.
+        for name, values in self.arrays.items():
+            if is_mask(name, values) and not name.startswith(("memory_", "global_")):
+                length = values.shape[1]
+                alike = [n for n, other in self.arrays.items() if other.shape[1:2] == (length,)]
+                if length in self.masks or len({n.startswith(decoder) for n in alike}) > 1:
+                    raise PuzzleError(f"two inputs have {length} tokens: pad to different lengths")
+                self.masks[length] = real_tokens(name, self.take(name, np.arange(self.count)))
 
     def take(self, name: str, rows: Array) -> Tensor:
         if torch.is_tensor(values := self.arrays[name][rows]):
             return values
         return torch.from_numpy(values.astype(values.dtype.newbyteorder("=")))
 
-    def mask(self, layer: str, length: int, decoder: tuple[str, ...]) -> Tensor | None:
-        """The real tokens of a layer with this many. `decoder` starts a decoder's inputs' names."""
-        names = [name for name, values in self.arrays.items() if values.shape[1:2] == (length,)]
-        if "encoder" in layer.split("."):
-            names = [name for name in names if not name.startswith(decoder)]
-        masks = [self.masks[name] for name in names if name in self.masks]
-        if len(masks) > 1 or (masks and len({name.startswith(decoder) for name in names}) > 1):
-            raise PuzzleError(f"two inputs have {length} tokens: pad them to different lengths")
-        return masks[0] if masks else None
-
     def contents(self) -> Iterator[Tensor]:
         """Each row's values as one vector, in batches. Padding may hold anything, so it is 0."""
-        masks = {real.shape: real for real in reversed(self.masks.values())}
         for rows in batches(self.count):
             parts = []
-            for name, whole in self.arrays.items():
+            for name in self.arrays:
                 values = self.take(name, rows).cpu()
-                if (real := masks.get(whole.shape[:2])) is not None:
+                if values.ndim > 1 and (real := self.masks.get(values.shape[1])) is not None:
                     values = values.reshape(*values.shape[:2], -1).where(real[rows, :, None], 0)
                 values = values.reshape(len(rows), -1).contiguous()
                 # Token numbers that lie close are not alike, so they count byte by byte.
@@ -86,10 +79,10 @@ class Model:
             known = () if inspect.isbuiltin(forward) else inspect.signature(forward).parameters
             names = [*known, *range(MOST_ARGUMENTS)]
             inputs = dict(zip(names, inputs if several else [inputs], strict=False))
-        self.inputs = Inputs(inputs, "inputs")
         # The decoders of transformers and of torch. The former can make their inputs from labels.
         paired = any(getattr(config, "is_encoder_decoder", False) for config in self.configs)
-        self.decoder = ("decoder_", "tgt", "labels") if paired else ("decoder_", "tgt")
+        decoder = ("decoder_", "tgt", "labels") if paired else ("decoder_", "tgt")
+        self.inputs = Inputs(inputs, "inputs", decoder)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -144,29 +137,16 @@ class Model:
                     stack.enter_context(handle)
                 output = self.module(**batch) if self.keywords else self.module(*batch.values())
                 return self.outputs(output) if callable(self.outputs) else _main(output)
-            except PuzzleError:
-                raise
             except Exception as error:
-                cause = first_line(error)
-                if like.is_inference() and torch.is_grad_enabled():
-                    cause = "it gives no gradient unless it is built outside inference_mode"
                 who = "the model or outputs=" if callable(self.outputs) else "the model"
-                raise PuzzleError(f"{who} fails on these inputs: {cause}") from error
+                raise PuzzleError(f"{who} fails on these inputs: {first_line(error)}") from error
 
 
 def _call(hook: Hook, part: nn.Module, args: Any, output: Any) -> Any:
-    if (moved := hook(main := _main(output))) is None or main is output:
-        return moved
-    if isinstance(output, MutableMapping):
-        output[next(key for key in output if output[key] is main)] = moved
-        return output
-    place = [item is main for item in output].index(True)
-    return getattr(output, "_make", type(output))([*output[:place], moved, *output[place + 1 :]])
+    moved = hook(main := _main(output))
+    return None if moved is None else tree_map(lambda old: moved if old is main else old, output)
 
 
 def _main(output: Any) -> Any:
     """Many modules return their main tensor among others: first, or just after a loss."""
-    items = list(output.values()) if isinstance(output, Mapping) else output
-    if not isinstance(items, tuple | list):
-        return output
-    return next((item for item in items if getattr(item, "ndim", 1)), output)
+    return next((item for item in tree_leaves(output) if getattr(item, "ndim", 0)), output)

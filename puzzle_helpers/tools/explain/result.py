@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
@@ -19,12 +18,6 @@ from puzzle_helpers.plots.style import SERIES, png
 from puzzle_helpers.storage import write_bytes
 
 _MARK = "<!DOCTYPE html><!-- puzzle-helpers explain -->"
-_SHAPES = {
-    "stripes": "{} stripes",
-    "rings": "rings with {} edges",
-    "sectors": "{} sectors",
-    "other": "a shape with no name",
-}
 
 
 @dataclass(frozen=True)
@@ -36,6 +29,7 @@ class Code:
     hosts: list[str]
     shape: str
     count: int | None
+    inside: bool | None
     reader: str
     accuracy: float
     linear: float
@@ -46,32 +40,6 @@ class Code:
     key_accuracy: float | None
     vectors: Array = field(repr=False, compare=False)
     picture: tuple[regions.Regions, Cloud] = field(repr=False, compare=False)
-
-    @property
-    def shape_in_words(self) -> str:
-        disc = (self.shape, self.count) == ("rings", 1)
-        return "a disc" if disc else _SHAPES.get(self.shape, f"a {self.shape}").format(self.count)
-
-    def facts(self, feature: str = "it") -> pd.Series:
-        spread = "{:.3f} ({:.2f} to {:.2f})".format
-        accuracy = spread(self.accuracy, *self.intervals["accuracy"])
-        linear = spread(self.linear, *self.intervals["linear"])
-        facts = {} if self.layer is None else {"layer": str(self.layer)}
-        facts |= {
-            "shape": self.shape_in_words,
-            "directions": str(self.directions),
-            "shared with": ", ".join(self.hosts) or "no other feature",
-            "accuracy": f"{self.reader} {accuracy}, linear probe {linear}",
-            "swap test": "none: without a model's answers there can be no causal claim",
-        }
-        if self.swap:
-            flips = "{flip_rate:.1%} of its answers, and at most {side_effect:.1%} of another's"
-            facts["swap test"] = f"{self.swap_verdict}: flips {flips.format(**self.swap)}"
-            facts["control"] = f"swapping the rest flips {self.swap['control_flip_rate']:.1%}"
-        if self.keys:
-            xor = " ⊕ ".join([feature, *self.keys])
-            facts["keys"] = f"{xor} is linear: {self.key_accuracy:.3f}"
-        return pd.Series(facts)
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,22 +77,6 @@ class Explanation:
         advice = ". Another token= may hold it" * bool(self.tokens)
         unsure = (f"{feature!r} is hidden in {why}" for feature, why in self.unsure.items())
         return [*self.doubts, *(f"cannot tell if {claim}{advice}" for claim in unsure)]
-
-    def _headline(self) -> str:
-        more = {"Cannot tell": self.unsure, "Unread": self.unread}
-        parts = [f"{title}: {', '.join(names)}" for title, names in more.items() if names]
-        return ". ".join([f"Hidden: {', '.join(self.hidden) or 'none'}", *parts])
-
-    def _notes(self) -> dict[str, list[str]]:
-        same = set(self.tokens.values())
-        rules = [f"{f}: {rule}" for f, rule in self.outputs.items() if not rule.endswith("above 0")]
-        notes = {
-            "Warnings": self.warnings,
-            "How tokens were read": [*same] if len(same) == 1 else _gather(self.tokens),
-            "The model says yes when": rules,
-            "Skipped": _gather(self.skipped),
-        }
-        return {title: found for title, found in notes.items() if found}
 
     def _table(self) -> pd.DataFrame:
         """Each score with half its interval, and a star where the feature is hidden."""
@@ -170,12 +122,9 @@ class Explanation:
     def _by_layer(self) -> Figure:
         table = self.scores.drop(columns="model", errors="ignore").T
         named = [*self.hidden, *self.unsure] or list(table)
-        named = [feature for feature in table if feature in named][: len(SERIES)]
-        figure = lines({"a linear probe's accuracy": table}, grey=set(table) - set(named))
+        grey = set(table) - set(named[: len(SERIES)])
+        figure = lines({"a linear probe's accuracy": table}, grey)
         (ax,) = figure.axes
-        for feature, style in zip(named, SERIES, strict=False):
-            ends = np.array(list(self.intervals.loc[feature, table.index])).T
-            ax.fill_between(table.index, *ends, color=style["color"], alpha=0.15, linewidth=0)
         names = [column.removeprefix("layer ")[-30:] for column in table.index]
         slant: Any = {"rotation": 30, "ha": "right"} if max(map(len, names)) > 4 else {}
         ax.set_xticks(range(len(names)), names, **slant)
@@ -183,18 +132,16 @@ class Explanation:
         return figure
 
     def __repr__(self) -> str:
-        parts = [self._headline()]
-        for name, code in self.codes.items():
-            parts.append("\n  ".join([name, *(f"{k:12} {v}" for k, v in code.facts(name).items())]))
-        title = "Balanced test accuracy, by linear probe at each layer (* hidden there)"
-        parts.append(f"{title}\n{self._table().to_string()}")
-        parts += ["\n  ".join([title, *notes]) for title, notes in self._notes().items()]
-        return "\n\n".join(parts)
+        return self._render("text.txt.j2")
 
-    def _repr_html_(self, whole: bool = False) -> str:
-        pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-        pages.filters["address"] = lambda f: f"data:image/png;base64,{b64encode(png(f)).decode()}"
-        return pages.get_template("page.html.j2").render(found=self, whole=whole)
+    def _repr_html_(self) -> str:
+        return self._render("page.html.j2")
+
+    def _render(self, template: str, whole: bool = False) -> str:
+        folder, html = FileSystemLoader(Path(__file__).parent), ".html" in template
+        pages = Environment(loader=folder, autoescape=html, trim_blocks=True, lstrip_blocks=True)
+        pages.filters.update(address=_address, gather=_gather)
+        return pages.get_template(template).render(found=self, whole=whole).strip()
 
     def save(self, folder: str | Path) -> Path:
         """Write index.html, which needs no other file. It replaces only a page of its own kind."""
@@ -202,10 +149,14 @@ class Explanation:
         try:
             if page.exists() and not page.read_bytes().startswith(_MARK.encode()):
                 raise PuzzleError(f"{page}: was not written by explain; choose another folder")
-            write_bytes(page, f"{_MARK}\n{self._repr_html_(whole=True)}\n".encode())
+            write_bytes(page, f"{_MARK}\n{self._render('page.html.j2', whole=True)}\n".encode())
         except OSError as error:
             raise PuzzleError(f"{page}: cannot be written ({error.strerror})") from error
         return page
+
+
+def _address(figure: Figure) -> str:
+    return f"data:image/png;base64,{b64encode(png(figure)).decode()}"
 
 
 def _gather(notes: dict[str, str]) -> list[str]:

@@ -8,14 +8,14 @@ from scipy.ndimage import map_coordinates, uniform_filter1d
 
 from puzzle_helpers.arrays import Array
 
-Name = tuple[str, int | None]
-OTHER: Name = ("other", None)
+Name = tuple[str, int | None, bool | None]  # a shape, its count, and the answer in its middle
+OTHER: Name = ("other", None, None)
 ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 MOST = 0.9  # "Every" ray or circle means this share of them: a trained boundary has flaws.
 
 
 def name(ticks: Array, logits: Array, points: Array) -> Name:
-    """The shape of a grid of logits (rows go up) where the whitened `points` lie, and its count."""
+    """The shape of a grid of logits (rows go up) where the whitened `points` lie."""
     if points.shape[1] == 1:
         return _line(ticks, logits[0], points[:, 0])
     return _plane(ticks, logits, points)
@@ -31,8 +31,10 @@ def _line(ticks: Array, logits: Array, points: Array) -> Name:
     """Only a stripe that holds some of the points counts."""
     says = np.interp(np.sort(points), ticks, logits) > 0
     runs = np.split(says, np.flatnonzero(np.diff(says)) + 1)
-    stripes = 1 + int(np.diff([run[0] for run in runs if len(run) > len(says) / 500]).sum())
-    return ("stripes", stripes) if stripes > 3 else ("band", None) if stripes == 3 else OTHER
+    sides = [run[0] for run in runs if len(run) > len(says) / 500]
+    if (stripes := 1 + int(np.diff(sides).sum())) > 3:
+        return "stripes", stripes, None
+    return ("band", None, not sides[0]) if stripes == 3 else OTHER
 
 
 def _plane(ticks: Array, logits: Array, points: Array) -> Name:
@@ -49,7 +51,7 @@ def _plane(ticks: Array, logits: Array, points: Array) -> Name:
                 return found
     says = look_up(ticks, logits, *points.T)
     fit, count = max(_wedges(points - centre, says) for centre in centres if hypot(*centre) < 0.65)
-    return ("sectors", count) if fit >= 0.96 and count >= 4 else OTHER
+    return ("sectors", count, None) if fit >= 0.96 and count >= 4 else OTHER
 
 
 def _wedges(points: Array, says: Array) -> tuple[float, int]:
@@ -84,8 +86,9 @@ def _usual(counts: Array, share: float) -> int:
 
 def _rings(says: Array) -> Name | None:
     """Every ray starts in one class, and crosses as often as every other."""
-    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == (says[0].mean() > 0.5)), 0.98)
-    return ("rings", count) if count else None
+    inside = bool(says[0].mean() > 0.5)
+    count = _usual(np.diff(says, axis=0).sum(0) * (says[0] == inside), 0.98)
+    return ("rings", count, inside) if count else None
 
 
 def _sectors(says: Array) -> Name | None:
@@ -93,7 +96,7 @@ def _sectors(says: Array) -> Name | None:
     count = _usual((says != np.roll(says, 1, axis=1)).sum(1), MOST)
     rays = says.mean(0) > 0.5
     kept = (says != rays).mean(1).max() <= 0.3 * min(rays.mean(), 1 - rays.mean())
-    return ("sectors", count) if count >= 4 and kept else None
+    return ("sectors", count, None) if count >= 4 and kept else None
 
 
 def _spiral(says: Array) -> Name | None:
@@ -103,4 +106,4 @@ def _spiral(says: Array) -> Name | None:
     steps = np.diff(np.unwrap(np.angle(wave))[::4])
     clear = np.abs(wave).mean() > 0.45  # A perfect square wave has 2/π.
     steady = (steps * steps.sum() > 0).mean() >= MOST and abs(steps.sum()) > 1.25 * np.pi
-    return ("spiral", None) if clear and steady else None
+    return ("spiral", None, None) if clear and steady else None

@@ -102,12 +102,9 @@ def _columns(labels: Any, count: int) -> dict[str, Array]:
         column = _plain(as_array(values, f"labels of {name!r} (two classes, 0 and 1)")).squeeze()
         if column.shape != (count,):
             raise PuzzleError(f"there are {count} rows, but {name!r} has {column.size} labels")
-        if not np.isin(kinds := np.unique(column), (0, 1)).all():
-            scope = ": a label with more than two values is out of scope, so ask of one at a time"
-            many = np.isfinite(kinds).sum() > 2
-            raise PuzzleError(f"the labels of {name!r} must be 0 or 1{scope if many else ''}")
-        if len(kinds) < 2:
-            raise PuzzleError(f"the labels of {name!r} are all of one class")
+        if np.unique(column).tolist() != [0, 1]:
+            fault = "one class is too few, and more than two values need a label each"
+            raise PuzzleError(f"the labels of {name!r} must be 0 or 1, with some of both: {fault}")
         columns[str(name)] = column.astype(int)
     return columns
 
@@ -157,8 +154,6 @@ def read_archive(path: Path) -> tuple[Array, Any, Array | None]:
             if "features" in archive:
                 labels = pd.DataFrame(labels, columns=archive["features"].astype(str).ravel())
             return archive["activations"], labels, archive.get("groups")
-    except PuzzleError:
-        raise
     except Exception as error:
         wanted = "the plain arrays 'activations', 'labels' and perhaps 'features' and 'groups'"
         raise PuzzleError(f"{path}: cannot read {wanted}: {first_line(error)}") from error

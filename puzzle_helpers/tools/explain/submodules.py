@@ -27,7 +27,6 @@ class Plan:
 
     inputs: Inputs
     token: Any
-    decoder: tuple[str, ...] = ()
     poolings: dict[str, Pooling] = field(default_factory=dict)
     titles: dict[str, Any] = field(default_factory=dict)  # for layers not shown by their names
     doubts: list[str] = field(default_factory=list)
@@ -41,7 +40,7 @@ class Plan:
         index = real = None
         if len(shape) > 2:
             length = int(np.prod(shape)) // (shape[rows] * shape[units])
-            real = self.inputs.mask(name, length, self.decoder)
+            real = self.inputs.masks.get(length)
             index = {"mean": None, "last": -1}.get(self.token, self.token)
             fewest = length if real is None else int(real.sum(1).min())
             if not -fewest <= (index or 0) < fewest:
@@ -67,34 +66,33 @@ class _Call:
     version: int  # An operation in place gives the same tensor, at a later version.
 
 
-class _Idle(PuzzleError):
-    """A submodule that can hold no feature, so that to skip it needs no warning."""
-
-
 def plan_sweep(model: Model, chosen: list[str] | None, token: Any) -> tuple[Plan, Tensor]:
     """How to read the chosen submodules, or else all those of a sweep; and two rows' outputs."""
-    found = Plan(model.inputs, token, model.decoder)
+    found = Plan(model.inputs, token)
     (two, output), (three, _) = _trace(model, 2), _trace(model, 3)
     names = _steps(model.module, "", found.passed) if chosen is None else chosen
     order = {call.name: number for number, call in enumerate(two)}
     seen: dict[tuple[int, int], str] = {}
     # The output is read if it is named, or if the model has no other layer.
-    inner = [call for call in two if call.name in names and not _is_output(call, output)]
+    inner = {call.name for call in two if call.name in names and not _is_output(call, output)}
     for name in sorted(names, key=lambda name: order.get(name, len(two))):
         if name not in model.parts:
             usable = ", ".join(plan_sweep(model, None, token)[0].poolings)
             raise PuzzleError(f"there is no submodule {name!r}; try {usable}")
-        if not chosen and inner and name in order and all(call.name != name for call in inner):
+        calls = [call for call in two + three if call.name == name]
+        if isinstance(model.parts[name], torch.jit.ScriptModule):
+            found.failed[name] = "it is TorchScript, which takes no hooks"
+        elif len({getattr(call.values, "shape", ()) for call in calls}) < 2:
+            found.passed[name] = "it has no axis of rows" if calls else "it does not run"
+        elif not chosen and inner and name not in inner:
             found.passed[name] = OUTPUT
-            continue
-        try:
-            call, rows, units = _axes(model, name, two, three)
-            if (first := seen.setdefault((id(call.values), call.version), name)) != name:
-                found.passed[name] = f"it gives the same as {first}"
-            else:
-                found.add(name, call.values.shape, rows, units)
-        except PuzzleError as error:
-            (found.passed if isinstance(error, _Idle) else found.failed)[name] = str(error)
+        elif (first := seen.setdefault((id(calls[0].values), calls[0].version), name)) != name:
+            found.passed[name] = f"it gives the same as {first}"
+        else:
+            try:
+                found.add(name, calls[0].values.shape, *_axes(model, calls, two))
+            except PuzzleError as error:
+                found.failed[name] = str(error)
     for name in sorted(found.poolings, key=lambda name: name.count("."))[MOST_LAYERS:]:
         found.failed[name] = f"a sweep takes {MOST_LAYERS} layers at most, so name this one"
         del found.poolings[name]
@@ -131,38 +129,31 @@ def _trace(model: Model, count: int) -> tuple[list[_Call], Any]:
     return calls, model.run(row, {name: partial(note, name) for name in names})
 
 
-def _axes(model: Model, name: str, two: list[_Call], three: list[_Call]) -> tuple[_Call, int, int]:
+def _axes(model: Model, calls: list[_Call], two: list[_Call]) -> tuple[int, int]:
     """The rows are on the axis that grows with the batch. The units are where the latest layer
     of a known kind put them, as an activation function or a block leaves them there."""
-    if isinstance(model.parts[name], torch.jit.ScriptModule):
-        raise PuzzleError("it is TorchScript, which takes no hooks")
-    calls = [call for call in two + three if call.name == name]
-    if not calls:
-        raise _Idle("it does not run")
     if len(calls) != 2:
         raise PuzzleError(f"it runs {len(calls) // 2} times in a pass, and a layer must run once")
     small, large = (getattr(call.values, "shape", ()) for call in calls)
     grown = [axis for axis, (a, b) in enumerate(zip(small, large, strict=False)) if a != b]
-    if small and small == large:
-        raise _Idle("it has no axis of rows")
     if len(small) < 2 or 0 in small or grown not in ([0], [1]) or small[grown[0]] != 2:
         raise PuzzleError("it must give (rows, units), or else rows with tokens or places as well")
     if len(small) == 2:
-        return calls[0], grown[0], -1 if grown == [0] else 0
+        return grown[0], -1 if grown == [0] else 0
     sides = [(call, _side(model.parts[call.name])) for call in two]
-    earlier = sides[: [call.name for call in two].index(name) + 1]
+    earlier = sides[: [call.name for call in two].index(calls[0].name) + 1]
     kinds = {side for call, side in sides if side and call.values.ndim == len(small)}
     for call, side in reversed(earlier):
         if side and call.values.ndim > 1:
             width = call.values.shape[side]
             axes = [axis for axis in (side, -side) if axis != grown[0] and small[axis] == width]
-            if len(axes) == len(kinds) == 2 and len(small) > 3 and call.name != name:
+            if len(axes) == len(kinds) == 2 and len(small) > 3 and call is not calls[0]:
                 break  # The model turns its images about, and here the sizes do not show how.
             if axes:
-                return calls[0], grown[0], axes[0]
+                return grown[0], axes[0]
     if len(small) > 3 or (grown == [0] and 1 in kinds):
         raise PuzzleError(f"its units could be on any axis of {('rows', *small[1:])}")
-    return calls[0], grown[0], -1
+    return grown[0], -1
 
 
 def _side(part: nn.Module) -> int:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.tools.explain.describe import describe
-from puzzle_helpers.tools.explain.evidence import Reader, examine
+from puzzle_helpers.tools.explain.evidence import LINEAR, Reader, examine
 from puzzle_helpers.tools.explain.layer import Layer, Rest
 from puzzle_helpers.tools.explain.result import Explanation
 from puzzle_helpers.tools.explain.study import Study, finite
@@ -20,7 +20,7 @@ def sweep(source: str, study: Study, plan: Plan, layers: Layers) -> Explanation:
     """Of a feature's codes we keep the model's own before a probe's, then the smallest."""
     accuracies, tokens, clouds, read = {}, {}, {}, set()
     verdicts: dict[str, dict[str, str]] = {feature: {} for feature in study.labels}
-    best: dict[str, tuple[Layer, Reader]] = {}
+    best: dict[str, Reader] = {}
     for name, values, rest in layers:
         title = plan.titles.get(name, name)
         column = "activations" if title is None else f"layer {title}"
@@ -28,7 +28,7 @@ def sweep(source: str, study: Study, plan: Plan, layers: Layers) -> Explanation:
             activations = study.rows.map(finite(values, "activations").__getitem__)
             del values
             layer = Layer(title, activations, study, rest)
-            settled = [f for f, (_, reader) in best.items() if reader.kind == "model"]
+            settled = [f for f, reader in best.items() if reader.kind == "model"]
             findings = {f: examine(layer, f, f in settled) for f in study.labels}
         except PuzzleError as error:
             plan.failed[name] = str(error)
@@ -38,13 +38,13 @@ def sweep(source: str, study: Study, plan: Plan, layers: Layers) -> Explanation:
         if name in plan.tokens:
             tokens[column] = plan.tokens[name]
         for feature, found in findings.items():
-            verdicts[feature][column] = "hidden" if found.reader else found.doubt or "linear"
-            if found.reader:
-                new = layer, found.reader
-                best[feature] = min(best.get(feature, new), new, key=_rank)
+            verdicts[feature][column] = "hidden" if isinstance(found, Reader) else found
+            if isinstance(found, Reader):
+                best[feature] = min(best.get(feature, found), found, key=_rank)
             if layer.linear[feature] == max(scores[feature] for scores in accuracies.values()):
                 clouds[feature] = {f"{feature}: test rows, {column}": layer.cloud(feature)}
-            read |= {feature} if found.read else set()
+            if found == LINEAR or layer.linear[feature].learnt:
+                read.add(feature)
     plan.check()
     if rest:
         says = zip(rest.features, rest.answers.test.T, strict=True)
@@ -53,11 +53,11 @@ def sweep(source: str, study: Study, plan: Plan, layers: Layers) -> Explanation:
     lines = [f"layer {name} was skipped: {why}" for name, why in plan.failed.items()]
     return Explanation(
         source=source,
-        codes={f: describe(*best[f], f) for f in study.labels if f in best},
+        codes={f: describe(best[f], f) for f in study.labels if f in best},
         scores=table.map(lambda found: found.value, na_action="ignore"),
         intervals=table.map(lambda found: found.interval, na_action="ignore"),
         verdicts=verdicts,
-        unread=[feature for feature in study.labels if feature not in read],
+        unread=[feature for feature in study.labels if feature not in {*read, *best}],
         skipped=plan.failed | plan.passed,
         tokens=tokens,
         outputs=rest.way.words() if rest else {},
@@ -66,5 +66,5 @@ def sweep(source: str, study: Study, plan: Plan, layers: Layers) -> Explanation:
     )
 
 
-def _rank(found: tuple[Layer, Reader]) -> tuple[bool, int]:
-    return found[1].kind != "model", found[1].found.needed
+def _rank(reader: Reader) -> tuple[bool, int]:
+    return reader.kind != "model", reader.found.needed

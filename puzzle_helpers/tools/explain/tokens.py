@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from puzzle_helpers.arrays import Array
-from puzzle_helpers.errors import PuzzleError, warn
+from puzzle_helpers.errors import PuzzleError
 
 
 def is_mask(name: str, values: Any) -> bool:
@@ -21,11 +21,7 @@ def real_tokens(name: str, mask: Tensor) -> Tensor:
         return ~marked
     if name.endswith("attention_mask") or marked.all(1).any():
         return marked
-    doubt = f"{name} may mark the padding or the real tokens: pad only to the longest row"
-    if mask.dtype != torch.bool:
-        raise PuzzleError(doubt)
-    warn(f"{doubt}. True is taken for padding, as in torch")
-    return ~marked
+    raise PuzzleError(f"{name} may mark the padding or the tokens: pad only to the longest row")
 
 
 @dataclass(frozen=True)

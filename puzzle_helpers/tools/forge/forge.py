@@ -3,32 +3,29 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from jinja2 import Template
 from scipy.special import expit
 
-from puzzle_helpers.analysis.audit import audit
-from puzzle_helpers.analysis.subspace import pca
-from puzzle_helpers.analysis.verdict import solve
+from puzzle_helpers import SHAPES, Head, Puzzle, audit, explain, solve
+from puzzle_helpers.analysis.measure import QUALIFIES, READS
+from puzzle_helpers.analysis.probes import PROBES
 from puzzle_helpers.errors import PuzzleError, ShapeNotReached
-from puzzle_helpers.plots import clouds
 from puzzle_helpers.plots.style import png
 from puzzle_helpers.practice.radius import radius_head
 from puzzle_helpers.practice.sentences import FEATURES, practice_sentences
+from puzzle_helpers.puzzle.encoder import REVISION
 from puzzle_helpers.puzzle.folder import MIN_TEST, MIN_TRAIN
-from puzzle_helpers.puzzle.head import Head
-from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.puzzle.saving import install
-from puzzle_helpers.storage import scratch
-from puzzle_helpers.tools.explain.explain import explain
 from puzzle_helpers.tools.forge.disguise import DECOYS, disguise
-from puzzle_helpers.tools.forge.receipts import KEY, PUZZLE, check_free, write_receipt
+from puzzle_helpers.tools.forge.receipts import check_free, write_receipt
 from puzzle_helpers.tools.forge.user_file import read_dataset, split
 from puzzle_helpers.training.construct import linear_scores
 from puzzle_helpers.training.descent import learn_labels, noisy_copies
 from puzzle_helpers.training.planting import lost_accuracy, plant
-from puzzle_helpers.training.shapes import SHAPES
 from puzzle_helpers.training.shares import most_shares, secret_shares
 
 CHOICES = (*SHAPES, "radius", "none", "shares")
@@ -51,8 +48,10 @@ def forge(
     key = key.resolve() if key else out.with_name(f"{out.name}-key")
     if out.is_relative_to(key) or key.is_relative_to(out):
         raise PuzzleError(f"{key}: the answer key must be apart from the puzzle's folder")
-    check_free(out, PUZZLE, force, data)
-    check_free(key, KEY, force, data)
+    if data and data.resolve().is_relative_to(out):
+        raise PuzzleError(f"{data}: lies in the folder that forge would write; choose another")
+    check_free(out, "model.pt", force)
+    check_free(key, "answer.json", force)
     if shape not in CHOICES:
         raise PuzzleError(f"there is no shape {shape!r}; choose from {', '.join(CHOICES)}")
     if not feature and shape != "none":
@@ -67,23 +66,17 @@ def forge(
         blank = Puzzle(FEATURES, *practice_sentences(seed), Head())
     feature = blank.features[blank.index(feature)] if feature else None
     hidden = None if shape == "none" else feature
-    progress(f"Encoding {sum(map(len, blank.texts)):,} sentences, unless they are cached")
-    _ = blank.embeddings
-    progress("Training and checking the head")
+    progress("Encoding the sentences, and then training and checking the head")
     puzzle, carriers = hide(blank, hidden, shape, seed)
     progress("Making the answer key")
 
-    answer: dict[str, Any] = {"feature": hidden, "shape": shape, "seed": seed}
-    answer |= {"shares_plane_with": carriers, "accuracy": puzzle.accuracy()}
-    answer["audit"] = audit(puzzle, hidden) if hidden else None
-    with scratch(out.parent) as stage:
-        puzzle.save(stage / "puzzle")
-        (stage / "puzzle" / "README.md").write_text(_task_sheet(puzzle))
-        _write_key(puzzle, answer, stage / "key")
-        for new, folder, ours in ((stage / "puzzle", out, PUZZLE), (stage / "key", key, KEY)):
-            write_receipt(new, ours)
-            check_free(folder, ours, force, data)  # Again: training took a while.
-        install({stage / "puzzle": out, stage / "key": key})
+    answer = {"feature": hidden, "shape": shape, "seed": seed, "shares_plane_with": carriers}
+    with TemporaryDirectory() as stage:
+        _write_handout(puzzle, Path(stage, "puzzle"))
+        _write_key(puzzle, answer, Path(stage, "key"))
+        check_free(out, "model.pt", force)  # Again: training took a while.
+        check_free(key, "answer.json", force)
+        install({Path(stage, "puzzle"): out, Path(stage, "key"): key})
     return key
 
 
@@ -125,24 +118,23 @@ def plain_head(puzzle: Puzzle, seed: int) -> Puzzle:
     return puzzle.with_head(Head.from_weights(weights))
 
 
-def _task_sheet(puzzle: Puzzle) -> str:
+def _write_handout(puzzle: Puzzle, folder: Path) -> None:
     """The same words for every puzzle of a size, so that they give nothing away."""
-    sheet = Path(__file__).with_name("sheet.txt").read_text()
-    sizes, layer = ", ".join(map(str, puzzle.head.sizes)), puzzle.layer
-    count, encoder = len(puzzle.features), puzzle.encoder
-    return sheet.format(count=count, encoder=encoder, sizes=sizes, layer=layer, end=2 * layer + 2)
+    puzzle.save(folder)
+    facts = {"puzzle": puzzle, "end": 2 * puzzle.layer + 2, "revision": REVISION}
+    rules = {"probes": PROBES, "qualifies": QUALIFIES, "reads": READS}
+    for name, source in (("README.md", "sheet.md.j2"), ("starter.py", "starter.py.j2")):
+        template = Template(Path(__file__).with_name(source).read_text())
+        (folder / name).write_text(template.render(facts | rules) + "\n")
+    write_receipt(folder)
 
 
 def _write_key(puzzle: Puzzle, answer: dict[str, Any], folder: Path) -> None:
     """The answer as data, as a picture, and as `explain`'s page."""
-    found = explain(puzzle, layer=puzzle.layer)
+    found, feature = explain(puzzle, layer=puzzle.layer), answer["feature"]
     found.save(folder)
-    text = json.dumps(answer | {"explanation": found.to_dict()}, indent=2)
+    checks = {"accuracy": puzzle.accuracy(), "audit": feature and audit(puzzle, feature)}
+    text = json.dumps(answer | checks | {"explanation": found.to_dict()}, indent=2)
     (folder / "answer.json").write_text(text + "\n")
-    if (feature := answer["feature"] or puzzle.features[0]) in found.hidden:
-        figure = found.figure(feature)
-    else:
-        train, test = puzzle.activations()
-        cloud = pca(train).coordinates(test), puzzle.labels_of(feature).test
-        figure = clouds.planes({"Test sentences": cloud}, feature)
-    (folder / "answer.png").write_bytes(png(figure))
+    (folder / "answer.png").write_bytes(png(found.figure(feature or puzzle.features[0])))
+    write_receipt(folder)

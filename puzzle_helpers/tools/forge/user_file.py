@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puzzle_helpers import Head, Puzzle, PuzzleError
 from puzzle_helpers.arrays import Array, Splits
-from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.puzzle import dataset
 from puzzle_helpers.puzzle.dataset import MIN_PER_CLASS, wording, yes_or_no
 from puzzle_helpers.puzzle.files import MAX_FEATURES
 from puzzle_helpers.puzzle.folder import MIN_TEST, MIN_TRAIN
-from puzzle_helpers.puzzle.head import Head
-from puzzle_helpers.puzzle.puzzle import Puzzle
 
 
 class Dataset(NamedTuple):
