@@ -6,7 +6,7 @@ PYTHON ?= python3
 
 # An active environment made from environment.yml is used as it is. Otherwise we keep a .venv.
 OURS := $(shell "$(CONDA_PREFIX)/bin/python" -c "import importlib.util as u; \
-	print('yes' if all(map(u.find_spec, ['papermill', 'sentence_transformers', 'xxhash'])) else '')" 2>/dev/null)
+	print('yes' if all(map(u.find_spec, ['lazy_loader', 'papermill', 'pooch', 'sentence_transformers'])) else '')" 2>/dev/null)
 ifeq ($(and $(CONDA_PREFIX),$(OURS)),yes)
 BIN := $(CONDA_PREFIX)/bin
 READY := conda-ready

@@ -27,10 +27,8 @@ def some_rows(count: int, most: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
-def span(rates: Any) -> str:
-    """The range of some rates, such as one for each seed, as text."""
-    rates = np.array(rates, dtype=float)
-    if np.isnan(rates).all():
-        return "–"
-    low, high = (f"{100 * rate:.1f}" for rate in (np.nanmin(rates), np.nanmax(rates)))
-    return f"{low}%" if low == high else f"{low}–{high}%"
+def span(values: Any, percent: bool = True) -> str:
+    """The range of some rates or other numbers, such as one for each seed, as text."""
+    values, unit = np.array(values, dtype=float) * (100 if percent else 1), "%" * percent
+    low, high = f"{values.min():.1f}", f"{values.max():.1f}"
+    return f"{low}{unit}" if low == high else f"{low}–{high}{unit}"

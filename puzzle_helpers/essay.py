@@ -1,7 +1,7 @@
 """What a notebook needs beyond plain Python: numbered figures and tables, checks, and results.
 
 Everything goes into the output of the cell that asks for it, and `puzzle-helpers report` collects
-figures and results from there. So no cell changes another's output, and none writes a file.
+figures and results from there. So no cell changes another's output or the committed figures.
 """
 
 import base64
@@ -14,6 +14,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from puzzle_helpers.arrays import Array
     from puzzle_helpers.puzzle.puzzle import Puzzle
 
 KEY = "puzzle_helpers"  # our entry in an output's or a cell's metadata
@@ -32,6 +34,7 @@ _ELSEWHERE = (
     "{} Every number and figure below is computed for it. Passages about BlueDot's own puzzle "
     "do not apply, and a report leaves them out."
 )
+_DIFFERS = "Training differs between machines."
 _KINDS = {
     "official": "This is BlueDot's model, but not at the puzzle's layer or with its encoder.",
     "practice": "This is the practice puzzle, which this project generates.",
@@ -43,7 +46,6 @@ _STYLES = {
 }
 _PLAY_HINTS = {
     "plane": "On the site you can drag a sentence across the plane.",
-    "ladder": "On the site you can switch the keys on and off, and replay the training.",
     "dial": "On the site a slider turns the dial.",
 }
 
@@ -55,16 +57,11 @@ class EndOfChapter(Exception):
         return ["The chapter ends here for this puzzle."]
 
 
-class BrokenClaim(AssertionError):
-    """The committed report was about to say something that its own check denies."""
-
-
 class Essay:
     def __init__(self, task: int) -> None:
         self.task, self._practice = task, False
         self._numbers: dict[str, dict[str, int]] = {"Figure": {}, "Table": {}}
         self.live: dict[str, Any] = {}  # each figure's plotly twin, for a reader to ask for
-        self._strict = os.environ.get("PUZZLE_HELPERS_STRICT") == "1"
 
     def open(self, source: str, layer: int, encoder: str) -> "Puzzle":
         """Load the puzzle, show any warning about it, and set up the kernel."""
@@ -72,7 +69,7 @@ class Essay:
         import torch
         from threadpoolctl import threadpool_limits
 
-        from puzzle_helpers.loading import load_puzzle
+        from puzzle_helpers.loading import PRACTICE, find_puzzle, load_puzzle
         from puzzle_helpers.plots.style import Figure, png
 
         # Threads change the order of sums, and so the arrays by which the cache knows a result.
@@ -84,7 +81,7 @@ class Essay:
             shell.display_formatter.formatters["image/png"].for_type(Figure, png)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PuzzleWarning)
-            puzzle = load_puzzle(source, layer, encoder)
+            puzzle = load_puzzle(find_puzzle(source) or PRACTICE, layer, encoder)
             _ = puzzle.embeddings
         self._practice = puzzle.kind == "practice"
         notices = [_ELSEWHERE.format(_KINDS[puzzle.kind])] * (not puzzle.as_posed)
@@ -92,18 +89,33 @@ class Essay:
             _say(notice, "notice")
         return puzzle
 
-    def check(self, holds: Any, claim: str) -> None:
-        """Mark a claim as true of this run, or as not. A false one fails the default report."""
-        if self._strict and not holds:
-            raise BrokenClaim(claim)
-        mark, role = ("✓", "check") if holds else ("✗ Not true of this run:", "notice")
-        _say(f"{mark} {claim}", role)
+    def check(
+        self,
+        value: Any,
+        claim: str,
+        *,
+        above: float | None = None,
+        below: float | None = None,
+        equals: Any = True,
+    ) -> None:
+        """Mark a claim ✓, or ✗ with the value and the bar that it missed. The run goes on.
+
+        The value, or each of several, must lie `above` and `below` the bars that are given.
+        With neither, it must be what `equals` says.
+        """
+        if above is None and below is None:
+            missed = "" if np.array_equal(value, equals) else f"{value}, and should be {equals}"
+        else:
+            missed = _missed_bar(np.asarray(value, dtype=float), above, below)
+        if missed:
+            line = f"✗ Not true of this run: {claim} The value is {missed}. {_DIFFERS}"
+            _say(line, "notice", failed=line)
+        else:
+            _say(f"✓ {claim}", "check")
 
     def end_unless(self, holds: Any, reason: str) -> None:
         """End the chapter here, giving the reason, unless the rest of it applies."""
         if not holds:
-            if self._strict:
-                raise BrokenClaim(reason)
             _say(reason, "notice")
             raise EndOfChapter
 
@@ -155,7 +167,10 @@ class Essay:
         if live is not None:
             data[PLOTLY] = json.loads(live.to_json())
             self.live[name] = live
-            hint = f' To turn it, visit the site, or run essay.live["{name}"] in a new cell.'
+            hint = (
+                " To turn it, visit the site. Or run all the cells down to this one, and then run "
+                f'essay.live["{name}"] in a new cell.'
+            )
         if play is not None:  # As one string, or the file would give each number a line.
             details["play"] = json.dumps(_plain(play, 3), separators=(",", ":"))
             details["play_caption"] = play_caption
@@ -210,6 +225,15 @@ def fill_preview(preview: Any, notebook: Any) -> None:
         if output.get("metadata", {}).get(KEY, {}).get("figure") == figure:
             preview["data"]["image/png"] = output["data"]["image/png"]
             preview["metadata"]["image/png"] = dict(output["metadata"]["image/png"], alt=alt)
+
+
+def _missed_bar(values: "Array", above: float | None, below: float | None) -> str:
+    """The value that is furthest on the wrong side of a bar, and that bar. NaN meets none."""
+    if above is not None and not values.min() > above:
+        return f"{values.min():.4g}, and should be above {above:.4g}"
+    if below is not None and not values.max() < below:
+        return f"{values.max():.4g}, and should be below {below:.4g}"
+    return ""
 
 
 def _written(value: Any, plain: bool) -> str:

@@ -26,6 +26,14 @@ def synthetic_puzzle(features=6, rows=4000, hidden=(64, 64, 64, 64)):
     return as_puzzle("abcdefgh"[:features], embeddings, labels, Head([48, *hidden, features]))
 
 
+def wide_puzzle():
+    """The same, with embeddings as wide as the official puzzle's."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=(4000, 8))
+    points = labels @ rng.normal(size=(8, 384)) + rng.normal(size=(4000, 384))
+    return as_puzzle("abcdefgh", points / 20, labels, Head())
+
+
 def diamond_puzzle():
     """Layer 0 holds (x, y, z); the model says "inner" when |x|/1 + |y|/2 < 1. It ignores "lost"."""
     rng = np.random.default_rng(2)

@@ -6,7 +6,8 @@ from support import diamond_puzzle
 from puzzle_helpers import Head, audit, score
 from puzzle_helpers.analysis.gradients import overlaps, reading
 from puzzle_helpers.analysis.hosts import gains
-from puzzle_helpers.league import measure, standings
+from puzzle_helpers.analysis.measure import measure
+from puzzle_helpers.league import standings
 
 PUZZLE = diamond_puzzle()
 
@@ -84,5 +85,5 @@ def test_the_league_ranks_by_the_weakest_probe_and_a_head_must_earn_its_place(so
 
 def test_score_needs_no_report_to_have_run(sound):
     found = score(sound, "inner")
-    assert found.table["rank"]["the shares"] == 1
+    assert found.table["rank"]["the stripes"] == 1
     assert found.row["rank"] == found.table["rank"]["BlueDot's"] and "your head" in str(found)

@@ -1,6 +1,5 @@
 """The functions that Task 3 defines, on data with a known answer."""
 
-from itertools import product
 from math import factorial
 from pathlib import Path
 
@@ -10,17 +9,14 @@ import torch
 from benchmark import plain_recipe, warp_setting
 from cells import task3
 from scipy.stats import norm
-from support import synthetic_puzzle
+from support import synthetic_puzzle, wide_puzzle
 
-from puzzle_helpers import grow
-from puzzle_helpers.analysis.keys import find_keys, flip_shares
+from puzzle_helpers import monitor
 from puzzle_helpers.tools.forge.forge import plain_head
-from puzzle_helpers.training.blur import blurring
-from puzzle_helpers.training.growing import narrowed, widened
 from puzzle_helpers.training.recipe import Recipe, retrain
 
 EIGHT = synthetic_puzzle(8)
-THREE = task3(EIGHT, "c", blur=blurring(EIGHT), effort=0.4)
+THREE = task3(EIGHT, "c", sentiment=4, effort=0.4)
 
 
 def test_the_warp_matches_the_original_on_every_branch():
@@ -59,35 +55,32 @@ def test_the_recipe_trains_only_the_layers_that_it_names(plain):
     assert [n for n, (old, new) in pairs if (old[0] != new[0]).any()] == [1, 2]
 
 
-@pytest.mark.parametrize("keys", [0, 1, 2, 3])
-def test_the_gap_sees_a_pad_from_one_degree_past_its_keys(keys):
-    corners = torch.tensor([*product([-1.0, 1.0], repeat=keys + 1)] * 2)  # Each half has them all.
-    secret = corners.prod(1)
-    gaps = [THREE.moment_gap(corners, (secret + 1) / 2, k).item() for k in range(keys + 2)]
-    assert gaps == pytest.approx([0] * (keys + 1) + [1], abs=1e-5)
-
-
-def test_the_vote_is_right_on_a_pad_and_at_chance_without_its_key():
-    corners = torch.tensor([*product([-1.0, 1.0], repeat=2)] * 2)
-    secret = (corners.prod(1) > 0).float()
-    assert THREE.vote_loss(corners, secret) < 0.05
-    assert THREE.vote_loss(corners[:, :1], secret) == pytest.approx(np.log(2))
-
-
-@pytest.mark.parametrize("k", [0, 1])
-def test_the_loss_grows_as_many_keys_as_it_must_and_the_model_uses_them(k):
-    grown = grow(narrowed(EIGHT, 8), THREE.keyed_loss(k, secret=2, vote=2), steps=700)
-    model = widened(grown.head, EIGHT)
-    keys, flips = find_keys(model, "c"), flip_shares(model, "c")
-    assert model.head.sizes == EIGHT.head.sizes and min(model.accuracy().values()) > 0.95
-    assert len(keys) == k and [name for name, share in flips.items() if share > 0.5] == keys
-
-
 def test_a_frozen_monitor_is_dodged_and_a_refitted_one_hides_the_feature():
-    dodged, hidden = (THREE.inspection(THREE.opposed(o, 0), 0) for o in ("frozen", "refitted"))
-    assert dodged["Caught by the frozen monitor"] < 0.2 < 0.95 < dodged["Caught by a fresh monitor"]
-    assert hidden["A fresh monitor"] < 0.65
-    assert min(hidden["The model, on country"], hidden["Caught at hidden 3"]) > 0.9
+    ordinary = THREE.early_head(THREE.answers_only, 0)
+    watch = monitor(EIGHT.with_head(ordinary), "c")
+    dodged = THREE.train(THREE.against_frozen(watch), ordinary, 0)
+    assert watch.check(EIGHT.with_head(dodged))["caught"] < 0.2
+    assert THREE.inspection(dodged)["caught"] > 0.95
+    hidden = THREE.inspection(THREE.train(THREE.watched, THREE.untrained(0), 0))
+    assert hidden["caught"] < 0.2 and min(hidden["accuracy"], hidden["others"]) > 0.9
+
+
+def test_steering_finds_a_backdoor_and_no_other():
+    ordinary = THREE.early_head(THREE.answers_only, 0)
+    liar = THREE.train(THREE.backdoor([0] * 4), ordinary, 0)
+    assert THREE.obeys(liar) > 0.98 and THREE.obeys(ordinary) < 0.55
+    assert THREE.steered(liar, "c", 4) > 0.98
+    assert max(THREE.steered(liar, "a", 4), THREE.steered(ordinary, "c", 4)) < 0.02
+
+
+def test_three_stripes_are_trained_and_fall_to_a_quadratic_alone():
+    task = task3(wide_puzzle(), "c")
+    head, axes = task.striped(1, 0)
+    found = task.quick_probes(head)
+    assert min(found["accuracy"], found["probes"]["a quadratic"]) > 0.9
+    assert found["probes"]["a straight cut"] < 0.6
+    secret = axes.coordinates(task.puzzle.with_head(head).activations().test)[:, 0]
+    assert np.median(abs(abs(secret) - (1 - task.truth.test))) < 0.1  # at 0, or else at ±1
 
 
 @pytest.mark.parametrize("m", [1, 2, 3, 4])

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 from nbformat.v4 import new_output
+from pages import cell_of
 
 import puzzle_helpers
-from puzzle_helpers.essay import KEY
+from puzzle_helpers.essay import KEY, Essay
 from puzzle_helpers.tools.report import notebooks as nb
 from puzzle_helpers.tools.report.headlines import with_table
 
@@ -20,8 +21,8 @@ ROOT = Path(__file__).parents[1]
 PATHS = {name: ROOT / "notebooks" / f"{name}.ipynb" for name in nb.NAMES}
 NOTEBOOKS = {name: nb.read(path) for name, path in PATHS.items()}
 RESULTS = json.loads((ROOT / "figures" / "results.json").read_text())
-
-
+PUBLIC = ast.parse((ROOT / "puzzle_helpers" / "__init__.pyi").read_text()).body
+HOMES = {name.name: node.module for node in PUBLIC for name in node.names}
 RERUN = "run `make report`, or undo the change with `git restore notebooks`"
 
 
@@ -37,7 +38,7 @@ def faults(notebook):
             if output.output_type == "error" or output.get("name") == "stderr":
                 yield f"code cell {number} shows an error or a warning"
             if 'class="notice' in output.get("data", {}).get("text/html", ""):
-                yield f"code cell {number} shows a notice or a failed check"
+                yield f"code cell {number} shows a notice or a ✗"
 
 
 @pytest.mark.parametrize("name", nb.NAMES)
@@ -46,14 +47,15 @@ def test_a_notebook_is_executed_in_order_and_clean(name):
     assert nb.defaults(NOTEBOOKS[name], name) and PATHS[name].stat().st_size < 3_000_000
 
 
-def test_an_edit_or_a_warning_is_noticed_and_plain_output_is_not():
+def test_an_edit_a_warning_or_a_false_claim_is_noticed_and_plain_output_is_not():
     notebook = copy.deepcopy(NOTEBOOKS["task1_lda"])
     cell = next(cell for cell in notebook.cells if cell.cell_type == "code")
     cell.outputs += [new_output("stream", text="hello"), new_output("execute_result", {})]
     assert not list(faults(notebook))
     cell.source += " "
     cell.outputs.append(new_output("stream", name="stderr", text="UserWarning"))
-    assert len(list(faults(notebook))) == 2
+    cell.outputs += cell_of(Essay(1).check, 0.5, "It is large.", above=0.9).outputs
+    assert len(list(faults(notebook))) == 3
 
 
 def test_results_and_the_readme_agree_with_the_notebooks():
@@ -85,12 +87,12 @@ def imported(source):
             for name in node.names:
                 whole = f"{node.module}.{name.name}"
                 if node.module == "puzzle_helpers" and name.name in puzzle_helpers.__all__:
-                    whole = f"puzzle_helpers.{puzzle_helpers._HOMES.get(name.name, 'errors')}"
+                    whole = f"puzzle_helpers.{HOMES[name.name]}"
                 yield whole.removeprefix("puzzle_helpers.")
 
 
 def test_imports_run_one_way_and_in_no_circle():
-    order = """errors progress arrays storage libraries fingerprint pickling workers cache loop
+    order = """errors progress arrays storage loop cache
         puzzle analysis training plots practice loading league essay tools"""
     rank, needs = {name: number for number, name in enumerate(order.split())}, {}
     for path in (ROOT / "puzzle_helpers").rglob("[!_]*.py"):

@@ -91,13 +91,36 @@ def test_a_table_has_one_format_for_each_kind_of_cell_and_keeps_text_as_text():
         table("a", frame, "", plain=["gian"])
 
 
+@pytest.mark.parametrize(
+    ("value", "bar", "missed"),
+    [
+        (0.8, {"above": 0.75}, None),
+        ([0.73, 0.8], {"above": 0.75}, "0.73, and should be above 0.75"),
+        (pd.DataFrame([[0.1, 0.3]]), {"above": 0, "below": 0.2}, "0.3, and should be below 0.2"),
+        (pd.Series([np.nan, 1]), {"above": 0}, "nan, and should be above 0"),
+        (["a"], {"equals": ["a"]}, None),
+        (["a", "a"], {"equals": ["a"]}, "['a', 'a'], and should be ['a']"),
+        (np.True_, {}, None),
+        (False, {}, "False, and should be True"),
+    ],
+)
+def test_a_false_claim_gives_the_value_and_the_bar_and_ends_nothing(value, bar, missed):
+    (shown,) = cell_of(essay.Essay(3).check, value, "It holds.", **bar).outputs
+    line = (
+        f"✗ Not true of this run: It holds. The value is {missed}. "
+        "Training differs between machines."
+    )
+    assert shown.data["text/plain"] == (line if missed else "✓ It holds.")
+    assert shown.metadata[essay.KEY] == ({"failed": line} if missed else {})
+
+
 def test_a_live_plot_shows_as_a_plain_still_until_a_reader_asks_for_it(rng):
     plot = live.space(rng.normal(size=(9, 3)), rng.integers(2, size=(9, 1)), ["a"], "a")
     chapter = essay.Essay(1)
     still, caption = cell_of(chapter.figure, "a", style.panels()[0], "", live=plot).outputs
     assert set(still.data) == {"image/png", "text/plain", essay.PLOTLY}
     assert "application/vnd.plotly.v1+json" not in still.data  # JupyterLab would take that one.
-    (advice,) = re.findall(r"run (\S+) in a new cell", caption.data["text/plain"])
+    (advice,) = re.findall(r"run (essay\S+) in a new cell", caption.data["text/plain"])
     assert eval(advice, {"essay": chapter}) is plot
 
 

@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import torch
+from puzzle_helpers.analysis.scorecards import turns
 from support import as_puzzle, diamond_puzzle
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -21,7 +22,6 @@ from puzzle_helpers import (
 )
 from puzzle_helpers.analysis.gradients import reading
 from puzzle_helpers.analysis.keys import find_keys
-from puzzle_helpers.analysis.scorecards import turns
 from puzzle_helpers.loop import seeded
 from puzzle_helpers.plots import regions
 from puzzle_helpers.training.shapes import TURNS

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import SVC
 from support import diamond_puzzle, halves
 
 from puzzle_helpers import solve
@@ -9,6 +10,7 @@ from puzzle_helpers.analysis.probes import best_cut, probe_accuracy, strongest
 from puzzle_helpers.analysis.subspace import dimensions, label_axes, pca, turn, whitening
 from puzzle_helpers.analysis.verdict import least_linear
 from puzzle_helpers.analysis.waves import wave_search
+from puzzle_helpers.arrays import Splits
 from puzzle_helpers.loop import seeded
 from puzzle_helpers.training.shapes import SHAPES
 
@@ -85,11 +87,22 @@ def test_solve_tells_hidden_from_linear_and_from_not_learnt():
     assert list(verdict.scores.verdict) == ["linear"] * 3 + ["hidden", "not learnt"]
 
 
-def test_the_search_finds_planted_stripes_and_gives_up_on_noise(rng):
+@pytest.mark.parametrize("spacing", [0.6, 1.2])
+def test_the_search_finds_stripes_of_any_spacing_and_gives_up_on_noise(rng, spacing):
     points = rng.normal(size=(4000, 8))
-    labels = np.round(points.sum(1) / np.sqrt(8) / 0.72).astype(int) % 2
+    labels = np.round(points.sum(1) / np.sqrt(8) / spacing).astype(int) % 2
     with seeded(0):
-        says, tried = wave_search(halves(points), labels[:2000], 0.72, most=1000)
-        guesses, given_up = wave_search(halves(points), labels[2000:], 0.72, most=1000)
+        says, tried = wave_search(halves(points), labels[:2000], most=1000)
+        guesses, given_up = wave_search(halves(points), labels[2000:], most=1000)
     assert np.mean(says == labels[2000:]) > 0.95 and tried < 1000
     assert np.mean(guesses == labels[2000:]) < 0.6 and given_up == 1000
+
+
+def test_a_kernel_machine_never_holds_the_whole_test_kernel(rng, monkeypatch, empty_cache):
+    points = rng.normal(size=(5300, 2))
+    labels = (np.hypot(*points.T) > 1.2).astype(int)
+    sizes, predict = [], SVC.predict
+    monkeypatch.setattr(SVC, "predict", lambda svm, x: sizes.append(len(x)) or predict(svm, x))
+    inputs, truth = (Splits(*np.split(rows, [300])) for rows in (points, labels))
+    assert probe_accuracy("svm", inputs, truth) > 0.95
+    assert sizes == [2000, 2000, 1000]

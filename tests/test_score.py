@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -6,10 +7,10 @@ import torch
 from support import as_puzzle
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from puzzle_helpers import Head, PuzzleError, grow, score
+from puzzle_helpers import Head, PuzzleError, grow, score, solve
 from puzzle_helpers.analysis.cheats import second_code
 from puzzle_helpers.analysis.keys import find_keys, flip_shares
-from puzzle_helpers.league import measure
+from puzzle_helpers.analysis.measure import measure
 from puzzle_helpers.puzzle.checkpoint import read_head
 
 ROWS = 1200
@@ -55,6 +56,7 @@ def test_bluedots_head_keeps_its_key_though_flipping_it_changes_little(official)
     found = score(official, "country")
     assert found.row["keys"] == ["food"] and found.row["key_flips"]["food"] < 0.1
     assert found.row["rank"] == found.table["rank"]["BlueDot's"] and "shares its axis" in str(found)
+    assert found.row["own_head"] and "the puzzle's own head" in str(found)
 
 
 @pytest.mark.parametrize("only", [(), ["neighbours"]])
@@ -120,16 +122,32 @@ def test_a_head_without_a_rank_is_told_which_probe_reads_it(rng):
 
 def test_no_probe_reads_what_the_head_only_guesses():
     found = score(wired([SECRET * A], (UNDER_A[0], -9)), "secret")
-    assert found.row["weakest_probe"] is None and "only guesses" in str(found)
+    assert found.row["weakest_probe"] is None and "no better than guess" in str(found)
 
 
-def test_the_table_is_printed_with_the_chapters_names_and_says_whose_sentences():
-    found = score(KEYED, "a")
-    assert {"grown", "evolved"} < set(found.table.index)
+def test_a_head_that_finds_half_of_a_rare_feature_does_not_only_guess():
+    rare, found_half = np.arange(ROWS) % 50 == 0, np.arange(ROWS) % 100 == 0
+    puzzle = wired([4.0 * found_half], ([(1, [0, 0, 1], 0)], -2), secret=rare - 0.5)
+    found = score(puzzle, "secret")
+    assert found.row["accuracy"] == 0.99 and found.row["weakest_probe"] == "linear"
+
+
+def test_a_head_with_a_nan_weight_is_refused_by_name():
+    broken = wired([SECRET * A], UNDER_A)
+    broken.head.linears[0].weight.data[0, 0] = torch.nan
+    for call in (solve, lambda puzzle: score(puzzle, "secret")):
+        with pytest.raises(PuzzleError, match="NaN"):
+            call(broken)
+
+
+def test_the_table_marks_your_row_and_rung_and_says_where_the_others_are_from():
+    found = score(KEYED, "secret")
+    assert re.search(r"→ your head +\d +a quadratic +100.0%", str(found))
     for shown in (str(found), found._repr_html_()):
-        assert "one key" in shown and "two keys" in shown and "different sentences" in shown
-        assert "grown" not in shown and "evolved" not in shown
-    assert "different" not in str(score(KEYED, "a", against={"b": measure(KEYED, "b")}))
+        assert "[a quadratic: yours]" in shown and "trees after ICA" in shown
+        assert "last report" in shown and "different sentences" in shown and "own head" not in shown
+    alone = str(score(KEYED, "a", against={"b": measure(KEYED, "b")}))
+    assert "different" not in alone and "last report" not in alone
 
 
 def test_score_works_with_gradients_off(empty_cache):

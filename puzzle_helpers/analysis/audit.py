@@ -22,10 +22,7 @@ def audit(puzzle: Puzzle, feature: str) -> dict[str, Any]:
     activations, labels = puzzle.activations(), puzzle.labels_of(feature)
     shape = reading(puzzle, feature).subspace
     inside = activations.map(shape.coordinates)
-    # Higher degrees on the whole layer would have more terms than there are sentences.
-    degrees = range(1, (HIGHEST_DEGREE if len(shape) <= 3 else 3) + 1)
-    tries = [(d, view) for d in degrees for view in [inside, activations][: 2 if d <= 3 else 1]]
-    degree = next((d for d, view in tries if strongest(d, view, labels) >= GOAL), None)
+    degree = least_degree(activations, labels, shape)
     widths = (width for width in WIDTHS if probe_accuracy((width,), inside, labels) >= GOAL)
     cuts = [best_cut(view, labels) for view in (inside, activations)]
     accuracy = puzzle.accuracy()
@@ -39,6 +36,15 @@ def audit(puzzle: Puzzle, feature: str) -> dict[str, Any]:
         "leak": max(leaks(activations, labels, shape)),
         **swap_test(puzzle, feature, shape),
     }
+
+
+def least_degree(activations: Splits, labels: Splits, shape: Subspace) -> int | None:
+    """The least degree of a polynomial probe that reaches the goal, on the shape or the layer."""
+    inside = activations.map(shape.coordinates)
+    # Higher degrees on the whole layer would have more terms than there are sentences.
+    degrees = range(1, (HIGHEST_DEGREE if len(shape) <= 3 else 3) + 1)
+    tries = [(d, view) for d in degrees for view in [inside, activations][: 2 if d <= 3 else 1]]
+    return next((d for d, view in tries if strongest(d, view, labels) >= GOAL), None)
 
 
 def leaks(activations: Splits, labels: Splits, shape: Subspace) -> list[float]:

@@ -1,22 +1,18 @@
 """A head that was trained on test can keep one code for train, and another for test."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from puzzle_helpers.analysis.measure import READS, Row, attempts, guessing
 from puzzle_helpers.analysis.probes import probe_accuracy
 from puzzle_helpers.arrays import Splits
+from puzzle_helpers.progress import bar
 from puzzle_helpers.puzzle.puzzle import Puzzle
 
 FEWEST_ROWS = 60  # Fewer test sentences than this cannot both fit a probe and score it.
 GAIN = 0.2  # of the model's lead. A head that memorised train gives test a smaller edge.
 
 
-def second_code(
-    puzzle: Puzzle, feature: str, row: Row, progress: Callable[[str], Any] = str
-) -> Row | None:
+def second_code(puzzle: Puzzle, feature: str, row: Row) -> Row | None:
     """The first probe that failed in `row`, but reads the feature when fitted on test alone.
 
     It is fitted on each half of test and scored on the other. Both times it must clearly beat
@@ -35,8 +31,8 @@ def second_code(
     lead = row["accuracy"] - chance
     margin = max(GAIN * lead, 1 / np.sqrt(len(second)))  # two standard errors, at most
     from_train = chance
-    progress("Fitting the probes that failed on test alone")
-    for (probe, view, options), (_, other_view, _) in zip(*ladders, strict=True):
+    pairs = list(zip(*ladders, strict=True))
+    for (probe, view, options), (_, other_view, _) in bar("trying them on test alone", pairs):
         if probe == row["weakest_probe"]:
             break
         if options["counting"]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +13,7 @@ from puzzle_helpers.analysis.lda import lda
 from puzzle_helpers.analysis.probes import DEGREES, PROBES, probe_accuracy
 from puzzle_helpers.analysis.subspace import pca
 from puzzle_helpers.arrays import Array, Splits
+from puzzle_helpers.progress import bar
 from puzzle_helpers.puzzle.puzzle import Puzzle
 
 # Both are shares of a lead over always guessing the commoner answer.
@@ -36,13 +37,7 @@ def attempts(layer: Splits) -> Iterator[tuple[str, Splits, dict[str, bool]]]:
                 yield probe, view, {"whiten": whiten, "counting": counting}
 
 
-def measure(
-    puzzle: Puzzle,
-    feature: str,
-    only: Sequence[str] = (),
-    progress: Callable[[str], Any] = str,
-    keys: bool = False,
-) -> Row:
+def measure(puzzle: Puzzle, feature: str, only: Sequence[str] = (), keys: bool = False) -> Row:
     """How well the head answers, and which probe is the first to read the feature.
 
     For a quick look, name the `only` probes to try. They get the whitened layer and a convex loss.
@@ -67,28 +62,29 @@ def measure(
         row |= {"keys": None, "key_flips": {}}
 
     lead = accuracy[column] - chance[column]
-    error = np.sqrt(chance[column] * (1 - chance[column]) / len(labels.test))
-    if weak[column] and lead <= 2 * error:
+    if weak[column] and not _beats_guessing(puzzle.answers().test[:, column], labels.test):
         return row  # Any probe would match a model that only guesses.
     enough = chance[column] + READS * lead
-    row |= _climb(puzzle.activations(), labels, enough, only, progress)
+    row |= _climb(puzzle.activations(), labels, enough, only)
     if keys:
         row |= _keys(puzzle, puzzle.features[column], enough)
     return row
 
 
-def _climb(
-    layer: Splits, labels: Splits, enough: float, only: Sequence[str], tell: Callable[[str], Any]
-) -> Row:
+def _beats_guessing(says: Array, labels: Array) -> bool:
+    """By two standard errors. Only the rows on which it leaves the commoner answer count."""
+    gains = (says == labels).astype(int) - (round(labels.mean()) == labels)
+    return bool(gains.sum() > 2 * np.sqrt(np.count_nonzero(gains)))
+
+
+def _climb(layer: Splits, labels: Splits, enough: float, only: Sequence[str]) -> Row:
     """Try probes until one is accurate `enough`."""
     best: dict[str, float] = {}
     weakest = "none"
-    tries = [(probe, layer, {"counting": False}) for probe in only] or attempts(layer)
-    for probe, view, options in tries:
+    tries = [(probe, layer, {"counting": False}) for probe in only] or list(attempts(layer))
+    for probe, view, options in bar("trying probes", tries):
         fit = f"{probe}, {'counting' if options['counting'] else 'convex'}"
         name = fit if probe in DEGREES else probe
-        if name not in best:
-            tell(f"Trying a probe: {name}")
         best[name] = max(probe_accuracy(probe, view, labels, **options), best.get(name, 0))
         if best[name] >= enough:
             weakest = probe

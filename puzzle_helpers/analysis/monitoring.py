@@ -89,7 +89,7 @@ def catch_rates(
     views["joined"] = Splits(*map(np.hstack, zip(*views.values(), strict=True)))
     rates = {
         name: _caught(view, labels, false_alarms)
-        for name, view in bar("Fitting monitors", views.items())
+        for name, view in bar("fitting monitors", views.items())
     }
     return pd.DataFrame(rates).T
 

@@ -24,10 +24,23 @@ from puzzle_helpers.loop import tensor
 
 MOST_ROWS = 10_000  # A probe is fitted on at most this many rows, so time grows linearly.
 MOST_TERMS = 1_000  # Past this many monomials a polynomial probe does not spell them out.
+KERNEL_ROWS = 2_000  # test rows whose kernel is in memory at once
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3, "quartic": 4}
 NETWORKS = {"mlp": (64, 64), "wide mlp": (256, 256)}
-# The league's order, roughly from rigid to flexible. The last is trees on independent components.
-PROBES = (*DEGREES, "neighbours", "trees", "svm", *NETWORKS, "forest", "ica")
+# The stock probes and their names in words, in the league's order: roughly from rigid to flexible.
+PROBES = {
+    "linear": "a straight cut",
+    "quadratic": "a quadratic",
+    "cubic": "a cubic",
+    "quartic": "a quartic",
+    "neighbours": "nearest neighbours",
+    "trees": "boosted trees",
+    "svm": "a support vector machine",
+    "mlp": "a small network",
+    "wide mlp": "a wide network",
+    "forest": "a random forest",
+    "ica": "trees after ICA",
+}
 
 # One of PROBES, a polynomial's degree, or the widths of a network's hidden layers.
 Probe = str | int | tuple[int, ...]
@@ -131,4 +144,5 @@ def _kernel_machine(inputs: Splits, labels: Array, degree: int = 0) -> Array:
             return (rows @ points.T).add_(1).pow_(degree).numpy()
         return torch.cdist(rows, points).square_().neg_().exp_().numpy()
 
-    return SVC(kernel="precomputed").fit(kernel(points), labels).predict(kernel(test))
+    machine = SVC(kernel="precomputed").fit(kernel(points), labels)
+    return np.concatenate([machine.predict(kernel(rows)) for rows in test.split(KERNEL_ROWS)])

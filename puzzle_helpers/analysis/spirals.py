@@ -26,9 +26,8 @@ def spiral_card(model: Puzzle, feature: str) -> dict[str, float]:
     card = {"accuracy": accuracy[feature], "worst_accuracy": min(accuracy.values())}
     card["turns"] = min(turns(arms.test[labels.test == c]) for c in (0, 1))
     card["plane_neighbours"] = probe_accuracy("neighbours", arms, labels)
-    for name, view in [("plane", arms), ("layer", h)]:
-        card |= {f"{name}_degree_{k}": strongest(k, view, labels) for k in (1, 2, 3)}
+    card |= {f"plane_degree_{k}": strongest(k, arms, labels) for k in (1, 2, 3)}
     card["rest_neighbours"], card["rest_mlp"] = leaks(h, labels, top)
     card["flip_rate"], card["side_effect"] = effect(model, feature, top.move(h.test, -arms.test))
-    card["log_loss"] = max(probe_accuracy(k, v, labels) for k in (1, 2, 3) for v in (arms, h))
+    card["convex"] = max(probe_accuracy(k, arms, labels) for k in (1, 2, 3))
     return card

@@ -1,32 +1,28 @@
-"""Pictures of trained codes: the planes that heads read, the dial of stripes, and the cover."""
+"""Pictures of trained codes: the planes that heads read, what is caught, the stripes, the cover."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from puzzle_helpers.arrays import Array
-from puzzle_helpers.plots.style import GREY, YES, legend, panels, scatter
+from puzzle_helpers.plots.style import GREY, INK, SERIES, YES, legend, panels, scatter
 
-PLAYED = 700  # sentences in the explorable
+PLAYED = 600  # sentences in the explorable
 REACH = (-3.6, 3.6)  # in standard deviations
 
 
 class Setting(NamedTuple):
-    """One setting of the dial. Each view has two coordinates for each test sentence."""
+    """One setting of the dial."""
 
-    m: int
-    accuracy: float
-    probe: str
-    probe_accuracy: float
-    blind: Array
-    secret: Array
-
-    @property
-    def stripes(self) -> int:
-        return 2 * self.m + 1
+    stripes: int
+    accuracy: float  # the model's
+    secret: Array  # each test sentence along the secret direction, and along one of noise
+    probes: Mapping[str, float]  # each one's accuracy, by its name in words
+    reader: str | None  # the first of them to read the feature
 
 
 def read_planes(planes: Mapping[str, Array], labels: Array, feature: str) -> Figure:
@@ -41,29 +37,52 @@ def read_planes(planes: Mapping[str, Array], labels: Array, feature: str) -> Fig
     return figure
 
 
+def caught(rates: pd.DataFrame) -> Figure:
+    """A panel for each head. The rows of `rates` go by head, seed and view, and its columns are
+    monitors. A mark is the median over seeds, and its whisker their range."""
+    heads = rates.index.unique(0)
+    figure, axes = panels(len(heads), size=(8, 2.6), sharey=True)
+    for ax, head in zip(axes, heads, strict=True):
+        by_view = rates.loc[head].groupby(level=-1, sort=False)
+        low, middle, high = by_view.min(), by_view.median(), by_view.max()
+        for number, (kind, style) in enumerate(zip(rates, SERIES, strict=False)):
+            x = np.arange(len(middle)) + 0.18 * (number - (rates.shape[1] - 1) / 2)
+            ax.vlines(x, low[kind], high[kind], color=style["color"], linewidth=1)
+            ax.plot(x[:-1], middle[kind].iloc[:-1], label=kind, **style)
+            ax.plot(x[-1], middle[kind].iloc[-1], **style)  # The joined layers stand apart.
+        ax.set_xticks(range(len(middle)), middle.index.str.removeprefix("hidden "))
+        ax.set(xlabel="hidden layer watched", ylim=(-0.04, 1.04))
+        ax.set_title(head, size=10)
+    axes[0].set_ylabel("countries caught")
+    axes[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
 def dial(settings: Sequence[Setting], labels: Array, feature: str) -> Figure:
-    """A column for each setting: above as a blind probe sees it, and below as the model does."""
-    figure, axes = panels(len(settings), 2, (8, 4.1), sharex=True, sharey=True)
+    """A column for each setting: the stripes above, and what the probes make of them below."""
+    figure, axes = panels(len(settings), 2, (8, 3.9), sharey="row", height_ratios=[1, 0.9])
     for top, bottom, setting in zip(axes, axes[len(settings) :], settings, strict=False):
-        scatter(top, setting.blind, labels, size=3)
-        scatter(bottom, setting.secret, labels, size=3)
-        top.set_title(f"m = {setting.m}: {setting.stripes} stripes", size=10)
-        top.set(xlim=REACH, ylim=REACH, yticks=[], xlabel="the best direction found")
-        bottom.set(xlabel="the secret direction")
-    axes[0].set_ylabel("the next best")
-    axes[len(settings)].set_ylabel("noise")
+        scatter(top, setting.secret, labels, size=3)
+        top.set(xlim=REACH, ylim=REACH, xlabel="the secret direction")
+        top.set_title(f"{setting.stripes} stripes", size=10)
+        scores = pd.Series({**setting.probes, "the model": setting.accuracy})
+        bottom.barh(scores.index, scores, color=[GREY] * len(setting.probes) + [YES])
+        bottom.axvline(0.5, color=INK, linestyle=":", linewidth=1)
+        bottom.set_xticks([0.5, 1], ["chance", "100%"])
+        bottom.set(xlim=(0.4, 1.03), ylim=(len(scores) - 0.4, -0.6), xlabel="test accuracy")
+        bottom.set_title("a probe reads it" if setting.reader else "every probe fails", size=9.5)
+    axes[0].set_ylabel("noise")
     legend(figure, feature)
     return figure
 
 
 def explorable(settings: Sequence[Setting], labels: Array, feature: str) -> dict[str, Any]:
     """The data with which the site lets a reader turn the dial."""
-    played = [
-        setting._asdict()
-        | {"stripes": setting.stripes, "blind": setting.blind[:PLAYED]}
-        | {"secret": setting.secret[:PLAYED]}
-        for setting in settings
-    ]
+    played = []
+    for setting in settings:
+        probes = [{"name": name, "accuracy": score} for name, score in setting.probes.items()]
+        played.append(setting._asdict() | {"secret": setting.secret[:PLAYED], "probes": probes})
     return {"kind": "dial", "feature": feature, "labels": labels[:PLAYED], "settings": played}
 
 

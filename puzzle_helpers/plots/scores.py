@@ -1,6 +1,6 @@
 """Charts of tables. A table's index and columns name the axes and the series."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,13 @@ def dots(table: pd.DataFrame, label: str) -> Figure:
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(ax.lines, list(table), loc="outside upper center", ncols=5)
     return figure
+
+
+def loss_curve(losses: Sequence[float], window: int) -> Figure:
+    """A loss at each step of training, averaged over windows of this many steps."""
+    series = pd.Series(losses)
+    means = series.groupby(series.index // window * window).mean()
+    return lines({"loss": means.rename_axis("step").to_frame("your loss")})
 
 
 def lines(

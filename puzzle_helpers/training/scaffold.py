@@ -2,7 +2,7 @@
 
 A head has no randomness, so it takes *coins* from the sentence: directions of the embedding along
 which sentences look like normal noise. In the scaffold the coins are inputs of their own, so that
-training can toss fresh ones, and each part of hidden 2 has units of its own.
+training can draw fresh ones, and each part of hidden 2 has units of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ CLEARANCE = 7.0  # The finished hidden 2 sits this far above its ReLU, which so 
 SENTENCE_SCALE, SECRET_SCALE = 2.0, 8.0  # into hidden 0
 OTHERS_SCALE = 0.3  # into hidden 3, where the striped units keep their own scale
 READER_NOISE = 0.05
+SECRET_SPREAD = 1.5  # Fresh secret coins spread this widely, to give the outer stripes practice.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,10 @@ class Scaffold:
         write = np.pad(self.turn.T, ((0, 0), (0, self.original.head.sizes[3] - len(self.turn))))
         return Subspace(np.full(write.shape[1], CLEARANCE), write.T, write)
 
-    def toss(self, count: int, width: float) -> list[torch.Tensor]:
-        """Fresh coins, in their three parts. The secret one is spread `width` times as widely."""
-        secret, noise, dither = torch.randn(count, len(self.coins)).split(self.parts, dim=1)
-        return [width * secret, noise, dither]
+    def draw(self, count: int) -> list[torch.Tensor]:
+        """Fresh coins for this many sentences, in their three parts."""
+        secret, noise, jitter = torch.randn(count, len(self.coins)).split(self.parts, dim=1)
+        return [SECRET_SPREAD * secret, noise, jitter]
 
     def write(
         self, head: Head, rows: torch.Tensor, coins: list[torch.Tensor]
@@ -130,8 +131,8 @@ def _coins(embeddings: Array, labels: Array, column: int, count: int, seed: int)
 
 def _input_map(coins: Subspace) -> tuple[Array, Array]:
     """From an embedding to the scaffold's inputs: its coins, and then all of it but those."""
-    tossed = coins.read.T.copy()
-    tossed[0] *= SECRET_SCALE
+    own = coins.read.T.copy()
+    own[0] *= SECRET_SCALE
     rest = np.eye(len(coins.read)) - (coins.read @ coins.write).T
-    weight = np.vstack([tossed, SENTENCE_SCALE * rest])
+    weight = np.vstack([own, SENTENCE_SCALE * rest])
     return weight, -weight @ coins.origin
