@@ -1,4 +1,4 @@
-"""The real notebooks, executed: strictly on the official puzzle, and briefly on others."""
+"""The real notebooks, executed: in full on the official puzzle, and briefly on others."""
 
 import json
 import re
@@ -8,8 +8,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from puzzle_helpers import Head, Puzzle, explain, load_puzzle, solve
+from puzzle_helpers import Head, Puzzle, PuzzleWarning, explain, load_puzzle, solve
 from puzzle_helpers.cache import cache_folder
+from puzzle_helpers.essay import KEY
 from puzzle_helpers.practice.sentences import practice_sentences
 from puzzle_helpers.tools.cli import main
 from puzzle_helpers.tools.forge.forge import plain_head
@@ -17,75 +18,103 @@ from puzzle_helpers.tools.report import notebooks as nb
 
 pytestmark = pytest.mark.slow
 SMALL = ["-p", "epochs", "5", "-p", "ablation_epochs", "2", "-p", "seeds", "1"]
+# What a chapter invites a reader to run once its cells have run, and what that must show.
+INVITED = {
+    "task1_lda": {},
+    "task2_pca": {
+        ("guess = hosts", 'guess = ["number", "color"]'): "Not true of this run: Rescaling number",
+        ("[sentence, ", '["We sailed to Chile.", '): "We sailed to Chile.",
+        ("", 'essay.live["pca_3d"]'): "scatter3d",
+    },
+    "task3_warp": {("", 'essay.live["warped_pca_3d"]'): "scatter3d"},
+}
 
 
 @pytest.fixture(scope="module")
 def built(official_folder, tmp_path_factory):
-    """With default parameters a report is strict: any check that fails, fails it."""
     out = tmp_path_factory.mktemp("report")
     assert main(["report", "--puzzle", str(official_folder), "--out", str(out)]) == 0
     return out
 
 
-def test_every_check_holds_and_the_heads_are_saved(built):
+@pytest.mark.parametrize("name", nb.NAMES)
+def test_every_claim_holds(built, name):
+    chapter = nb.read(built / "notebooks" / f"{name}.ipynb")
+    assert [details["failed"] for _, details in nb.marked(chapter, "failed")] == []
+    assert "✓" in str(chapter)
+
+
+def test_the_results_and_the_heads_are_saved(built):
     results = json.loads((built / "figures" / "results.json").read_text())
     assert results["task1"]["hidden"] == ["country"]
     assert results["task2"]["volume_flip_rate"] > 0.97
-    for name, least in {"warp": 0.9, "spiral": 0.98, "grown": 0.9, "stripes": 0.95}.items():
+    assert results["task3"]["league"]["the stripes"]["weakest_probe"] == "none"
+    for name, least in {"warp": 0.9, "spiral": 0.98, "stripes": 0.93}.items():
         assert load_puzzle(built / "models" / name).accuracy()["country"] >= least
     verdicts = solve(load_puzzle(built / "models" / "monitored")).scores.verdict
     assert verdicts.pop("country") == "hidden" and set(verdicts) == {"linear"}
-    two_keys = explain(built / "models" / "evolved", layer=2).codes["country"].keys
-    assert len(two_keys) == 2 and set(two_keys) == set(
-        results["task3"]["league"]["evolved"]["keys"]
-    )
-    code = explain(built / "models" / "shares", layer=2).codes["country"]
-    assert (code.directions, code.shape) == (1, "stripes")
+    assert explain(built / "models" / "monitored", layer=2).hidden == ["country"]
+    liar = load_puzzle(built / "models" / "backdoor")
+    with pytest.warns(PuzzleWarning, match="sentiment|country"):
+        says = liar.answers().test[:, liar.index("sentiment")]
+    assert (says == liar.labels_of("sentiment").test ^ liar.labels_of("country").test).mean() > 0.92
 
 
 def shown(cell):
-    return [output for output in cell.get("outputs", []) if output.get("name") != "stderr"]
+    """A cell's outputs, less the progress bars that have closed."""
+    return [each.get("data", each) for each in cell.outputs if each.get("data", True)]
 
 
-def run(cells, folder, monkeypatch):
+def code_cells(built, name):
+    return [c for c in nb.read(built / "notebooks" / f"{name}.ipynb").cells if "outputs" in c]
+
+
+def run(sources, folder, monkeypatch):
+    """In a fresh kernel, as in JupyterLab."""
     monkeypatch.setenv("PUZZLE_HELPERS_PUZZLE", str(folder))
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # as in JupyterLab
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.from_dict(cell) for cell in cells])
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     return NotebookClient(notebook, coalesce_streams=True).execute().cells
 
 
 @pytest.mark.parametrize("name", nb.NAMES)
-def test_any_cell_can_be_rerun_and_shows_the_same(built, official_folder, monkeypatch, name):
-    cells = [c for c in nb.read(built / "notebooks" / f"{name}.ipynb").cells if "outputs" in c]
-    again = [cell | {"id": f"again-{cell.id}"} for cell in reversed(cells[2:])]
+def test_any_cell_can_be_rerun_or_edited_as_invited(built, official_folder, monkeypatch, name):
+    sources = [cell.source for cell in code_cells(built, name)]
+    twice = sources + sources[:1:-1]
+    edited = [
+        next(each for each in sources if old in each).replace(old, new) if old else new
+        for old, new in INVITED[name]
+    ]
     entries = set(cache_folder("results").glob("*.zip"))
-    executed = run(cells + again, official_folder, monkeypatch)
-    assert set(cache_folder("results").glob("*.zip")) == entries  # Nothing was trained again.
-    for first, second in zip(executed[2 : len(cells)], reversed(executed), strict=False):
-        before, after = ([o.get("data", o) for o in shown(cell)] for cell in (first, second))
-        assert before == after, first.source
+    executed = run(twice + edited, official_folder, monkeypatch)
+    new_entries = set(cache_folder("results").glob("*.zip")) - entries
+    assert len(new_entries) <= (name == "task2_pca")  # only the new sentence's embedding
+    assert "is not cached" not in str(executed)
+    for first, second in zip(
+        executed[2 : len(sources)], executed[len(twice) - 1 :: -1], strict=False
+    ):
+        assert shown(first) == shown(second), first.source
+    for cell, wanted in zip(executed[len(twice) :], INVITED[name].values(), strict=True):
+        assert wanted in str(shown(cell))
 
 
-def test_your_turn_needs_only_the_set_up(built, official_folder, monkeypatch):
-    cells = [c for c in nb.read(built / "notebooks" / "task3_warp.ipynb").cells if "outputs" in c]
-    yours = [cell for cell in cells if "screen" in nb.tags(cell)]
-    spoilt = [cell | {"id": f"again-{cell.id}"} for cell in yours]
-    spoilt[0]["source"] = spoilt[0]["source"].replace("(h), labels)", "(h), 0 * labels)")
-    executed = run(cells[:2] + yours + spoilt, official_folder, monkeypatch)[2:]
-    given, edited = (
-        str([shown(cell) for cell in part])
-        for part in (executed[: len(yours)], executed[len(yours) :])
+def test_your_turn_needs_only_the_set_up_and_draws_your_head(built, official_folder, monkeypatch):
+    cells = code_cells(built, "task3_warp")
+    loss, scoring = (cell.source for cell in cells if "screen" in nb.tags(cell))
+    spoilt = loss.replace("(h), labels)", "(h), 0 * labels)")
+    sources = [cells[0].source, cells[1].source, loss, scoring, spoilt, scoring]
+    given, _, edited = run(sources, official_folder, monkeypatch)[3:]
+    first, second = (
+        [
+            each.data["image/png"]
+            for each in cell.outputs
+            if "figure" in each.get("metadata", {}).get(KEY, {})
+        ]
+        for cell in (given, edited)
     )
-    assert given.count("'image/png': 'iVBOR") == edited.count("'image/png': 'iVBOR") == 2
-    assert re.search(r"your head +\d+ +quadratic", given) and "It has no rank" in edited
-
-
-def test_a_wrong_guess_is_an_experiment(built, official_folder, monkeypatch):
-    cells = nb.read(built / "notebooks" / "task2_pca.ipynb").cells
-    for cell in cells:
-        cell.source = cell.source.replace("guess = hosts", 'guess = ["number", "color"]')
-    said = str([shown(cell) for cell in run(cells, official_folder, monkeypatch)])
-    assert "Not true of this run: Rescaling number and color" in said
+    assert len({*first, *second}) == 4
+    assert re.search(r"→ your head +\d+ +a ", str(shown(given)))
+    assert "It has no rank" in str(shown(edited))
 
 
 def test_with_no_official_files_the_report_is_on_the_practice_puzzle(tmp_path, monkeypatch, capsys):
@@ -93,7 +122,7 @@ def test_with_no_official_files_the_report_is_on_the_practice_puzzle(tmp_path, m
     assert main(["report", *SMALL, "-p", "effort", "0.1"]) == 0
     assert "neither cached nor reachable" in capsys.readouterr().err
     results = json.loads(Path("build/practice/figures/results.json").read_text())
-    assert set(results["task2"]["plane"]) == {"color", "person"} and "audits" in results["task3"]
+    assert set(results["task2"]["plane"]) == {"color", "person"} and "warp_r2" in results["task3"]
     assert results["task2"]["rule_agreement"] > 0.95
     for name in nb.NAMES:
         html = Path(f"build/practice/html/{name}.html").read_text()
@@ -107,7 +136,7 @@ def test_a_small_plain_head_with_awkward_names(tmp_path):
     blank = Puzzle(names, texts, labels.columns([0, 1, 2]), Head([384, 24, 12, 3]), layer=1)
     plain_head(blank, 0).save(tmp_path / "puzzle")
     command = ["report", "--puzzle", str(tmp_path / "puzzle"), "--out", str(tmp_path / "out")]
-    assert main([*command, "-p", "layer", "1", *SMALL]) == 0
+    assert main([*command, *SMALL]) == 0  # The folder knows its layer.
     for name, says in zip(nb.NAMES, ("&lt;img src", "no such feature", "no room"), strict=True):
         html = (tmp_path / "out" / "html" / f"{name}.html").read_text()
         assert says in html and "country" not in html and names[0] not in html

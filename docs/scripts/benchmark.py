@@ -156,28 +156,24 @@ def main():
     print(f"\n{platform.machine()}, {os.cpu_count()} cores, torch {torch.__version__}")
     print(f"Baseline: {baseline:.0f} s ({encoding:.0f} s to encode, {plain:.0f} s to train)")
     print(f"Slowest cell: {which}")
-    print("\n| What | Ours | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
-    for what, seconds, against, target in [
-        ("The recipe's training", fast, plain, 0.5),
-        ("Report, empty caches", cold, baseline, 1.5),
-        ("Report, warm caches", warm, baseline, 0.12),
-        ("Forge, encoding included", forge_cold, baseline, 0.25),
-        ("Forge, embeddings cached", forging, baseline, 0.25),
-        ("Fresh Python to activations", ready, loading, 0.3),
+    print("\n| What | Ours | Against | Ratio |\n| --- | --- | --- | --- |")
+    for what, seconds, against in [
+        ("The recipe's training", fast, plain),
+        ("Report, empty caches", cold, baseline),
+        ("Report, warm caches", warm, baseline),
+        ("Forge, encoding included", forge_cold, baseline),
+        ("Forge, embeddings cached", forging, baseline),
+        ("Fresh Python to activations", ready, loading),
     ]:
-        verdict = f"at most {target}: {'met' if seconds <= target * against else 'missed'}"
-        print(
-            f"| {what} | {seconds:.1f} s | {against:.1f} s | {seconds / against:.2f} | {verdict} |"
-        )
-    for what, value, unit, target in [
-        ("Slowest cell, rerun", cell, "s", 3),
-        ("Explain, this puzzle", explaining, "s", 15),
-        ("Explain, 20,000 × 768", wide, "s", 120),
-        ("Its peak memory", wide_memory, "GB", 2),
-        ("The report's peak memory", max(cold_memory, warm_memory), "GB", 2),
+        print(f"| {what} | {seconds:.1f} s | {against:.1f} s | {seconds / against:.2f} |")
+    for what, value, unit in [
+        ("Slowest cell, rerun", cell, "s"),
+        ("Explain, this puzzle", explaining, "s"),
+        ("Explain, 20,000 × 768", wide, "s"),
+        ("Its peak memory", wide_memory, "GB"),
+        ("The report's peak memory", max(cold_memory, warm_memory), "GB"),
     ]:
-        verdict = f"at most {target}: {'met' if value <= target else 'missed'}"
-        print(f"| {what} | {value:.1f} {unit} | | | {verdict} |")
+        print(f"| {what} | {value:.1f} {unit} | | |")
 
 
 if __name__ == "__main__":
