@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.puzzle.saving import finish_saving
 from puzzle_helpers.storage import clear_leftovers
 
 RECEIPT = ".forged"  # a line for each file: its hash and its name
@@ -23,7 +22,6 @@ def check_free(folder: Path, main: str, force: bool) -> None:
         tempfile.TemporaryFile(dir=next(filter(Path.exists, [folder, *folder.parents]))).close()
     except OSError as error:
         raise PuzzleError(f"{folder}: cannot be written ({error.strerror})") from error
-    finish_saving(folder)
     clear_leftovers(folder)
     receipt = (folder / RECEIPT).read_text(errors="replace") if (folder / RECEIPT).exists() else ""
     for name in _files(folder):
