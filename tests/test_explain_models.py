@@ -1,6 +1,7 @@
 """Ordinary models of many kinds, each with a planted XOR: `explain` finds it, or says why not."""
 
 import json
+from collections import UserDict, namedtuple
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -308,6 +309,21 @@ def test_a_forward_under_inference_mode_is_told_what_to_pass():
     model.forward = torch.inference_mode()(model.forward)
     with pytest.raises(PuzzleError, match="inference_mode: take that out, or pass activations"):
         explain(model, POINTS, LABELS)
+
+
+class Outputs(dict):
+    """A container that torch has not heard of."""
+
+
+@pytest.mark.parametrize("kind", [Outputs, UserDict, namedtuple("Pair", "loss main")])
+def test_a_layer_and_the_model_may_give_their_tensor_among_others(kind):
+    def pack(rows):
+        return kind(loss=rows.sum(), main=rows.clone())
+
+    def unpack(held):
+        return held.main if isinstance(held, tuple) else held["main"]
+
+    assert found(explain(Planted(after=unpack, held=Step(pack), last=pack), POINTS, LABELS))
 
 
 def test_a_function_picks_the_logits():

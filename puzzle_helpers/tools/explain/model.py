@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map
 
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.errors import PuzzleError
@@ -143,10 +142,18 @@ class Model:
 
 
 def _call(hook: Hook, part: nn.Module, args: Any, output: Any) -> Any:
-    moved = hook(main := _main(output))
-    return None if moved is None else tree_map(lambda old: moved if old is main else old, output)
+    if (moved := hook(main := _main(output))) is None or main is output:
+        return moved
+    if isinstance(output, MutableMapping):
+        output[next(key for key in output if output[key] is main)] = moved
+        return output
+    items = [moved if item is main else item for item in output]
+    return getattr(output, "_make", type(output))(items)
 
 
 def _main(output: Any) -> Any:
     """Many modules return their main tensor among others: first, or just after a loss."""
-    return next((item for item in tree_leaves(output) if getattr(item, "ndim", 0)), output)
+    items = list(output.values()) if isinstance(output, Mapping) else output
+    if not isinstance(items, tuple | list):
+        return output
+    return next((item for item in items if getattr(item, "ndim", 0)), output)
