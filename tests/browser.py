@@ -1,4 +1,4 @@
-"""Fixtures that drive an installed browser. PYTEST_DONT_REWRITE, as tests import it too."""
+"""The built site, and browsers to drive. PYTEST_DONT_REWRITE, as tests import it too."""
 
 import json
 import shutil
@@ -7,17 +7,36 @@ import time
 
 import pytest
 import websocket
+from pages import made_up_dial
 
 from puzzle_helpers import PuzzleError
-from puzzle_helpers.tools.report.publish import find_browser
+from puzzle_helpers.tools.report import notebooks as nb
+from puzzle_helpers.tools.report.publish import build_site, find_browser
 
 FLAGS = [
     "--enable-unsafe-swiftshader",
     "--disable-gpu-compositing",
     "--disable-background-networking",
 ]
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 375, "height": 800}, "has_touch": True, "is_mobile": True}
 SETTLED = "!document.querySelector('html:not(.typeset), figure:has(script):not(.live)')"
+
+
+def with_made_up_dial(path, read=nb.read):
+    """A notebook whose dial has no `probes` gets one that has."""
+    for _, details in nb.marked(notebook := read(path), "play"):
+        if '"kind":"dial"' in details["play"] and '"probes"' not in details["play"]:
+            details["play"] = made_up_dial(["a line", "a quadratic"])
+    return notebook
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The committed notebooks' site."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PUZZLE_HELPERS_REPOSITORY", "git@example.org:me/it.git")
+        patch.setattr(nb, "read", with_made_up_dial)
+        return build_site(tmp_path_factory.mktemp("host") / "any" / "path")
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +102,9 @@ class Firefox:
     def visit(self, path):
         self.send("browsingContext.setViewport", viewport=PHONE["viewport"])
         self.send("browsingContext.navigate", url=path.as_uri(), wait="complete")
+        self.settle()
+
+    def settle(self):
         self.evaluate(f"new Promise(done => setInterval(() => {SETTLED} && done(), 50))")
 
     def drag(self, selector, right=0, down=0):

@@ -1,8 +1,12 @@
-"""Made-up cells, whose outputs are what `Essay` really displays."""
+"""Made-up cells, whose outputs are what `Essay` really displays, and ways to read a built page."""
 
 from unittest.mock import patch
 
-from nbformat.v4 import new_code_cell, new_output
+import numpy as np
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+
+from puzzle_helpers.essay import KEY
 
 
 def cell_of(call, *arguments, code="shown()", tags=(), **options):
@@ -13,3 +17,39 @@ def cell_of(call, *arguments, code="shown()", tags=(), **options):
         for each in display.call_args_list
     ]
     return new_code_cell(code, outputs=outputs, metadata={"tags": list(tags)})
+
+
+def prose(text, *tags):
+    return new_markdown_cell(text, metadata={"tags": list(tags)})
+
+
+def false_claim(line, code="checked()", tags=()):
+    data = {"text/html": f'<p class="notice">✗ {line}</p>', "text/plain": f"✗ {line}"}
+    output = new_output("display_data", data, metadata={KEY: {"failed": line}})
+    return new_code_cell(code, outputs=[output], metadata={"tags": list(tags)})
+
+
+def made_up_dial(names):
+    """The first probe reads it, a later one does, and twice all fail, some of them below 45%."""
+    rng = np.random.default_rng(0)
+    names = [*names, *(f"a network with {n} hidden layers" for n in range(2, 13 - len(names)))]
+    settings = []
+    for stripes, tried in {3: 1, 5: 3, 7: 11, 9: 11}.items():
+        scores = rng.uniform(0.43, 0.6, tried).round(3).tolist()
+        reader = names[tried - 1] if tried < 11 else None
+        scores[-1] = 0.988 if reader else 0.44
+        probes = [{"name": names[n], "accuracy": score} for n, score in enumerate(scores)]
+        secret = rng.uniform(-3.5, 3.5, (40, 2)).round(2).tolist()
+        settings.append(
+            {"stripes": stripes, "accuracy": 1 - stripes / 250, "secret": secret}
+            | {"probes": probes, "reader": reader}
+        )
+    return {"kind": "dial", "feature": "country", "labels": [0, 1] * 20, "settings": settings}
+
+
+def read_pages(site):
+    """Each page's `main`, by the name of its file."""
+    return {
+        path.name: BeautifulSoup(path.read_text("utf-8"), "html.parser").main
+        for path in site.glob("*.html")
+    }

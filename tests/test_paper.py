@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from nbformat.v4 import new_markdown_cell, new_notebook
-from pages import cell_of
+from pages import cell_of, false_claim, prose
 from PIL import Image
 
 from puzzle_helpers import PuzzleError
 from puzzle_helpers.essay import Essay
 from puzzle_helpers.plots.style import panels, wrap
 from puzzle_helpers.tools.report import notebooks as nb
-from puzzle_helpers.tools.report.publish import build_pdfs, build_site, find_browser
+from puzzle_helpers.tools.report.publish import build_pdfs, find_browser
 from puzzle_helpers.tools.report.site import write_site
 
+pytest_plugins = ["browser"]
 pytestmark = pytest.mark.slow
 
 
@@ -57,18 +58,13 @@ def printer():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    return build_site(tmp_path_factory.mktemp("site"))
-
-
-@pytest.fixture(scope="module")
 def pdfs(printer, site, tmp_path_factory):
     return printer(site, tmp_path_factory.mktemp("pdfs") / "a folder")
 
 
-def test_the_paper_has_at_most_15_pages_and_12_figures_and_no_big_gap(pdfs):
+def test_the_paper_has_at_most_14_pages_and_12_figures_and_no_big_gap(pdfs):
     info, text = poppler("pdfinfo", pdfs[0]).decode(), text_of(pdfs[0])
-    assert "(A4)" in info and int(re.search(r"Pages: +(\d+)", info)[1]) <= 15
+    assert "(A4)" in info and int(re.search(r"Pages: +(\d+)", info)[1]) <= 14
     assert 0 < pictures(pdfs[0]) <= 12
     assert not re.search(r"✓|\b[Dd]rag\b|\bhover|Show all code", text)
     assert gaps(pdfs[0]).max() < 0.25
@@ -104,12 +100,11 @@ def test_each_figure_is_printed_once_under_its_own_label_with_the_maths_typeset(
     assert sum(map(pictures, pdfs)) == len(captions) and not re.search(r"\$\S|\\[a-z]+\{", text)
     raw = b"".join(pdf.read_bytes() for pdf in pdfs)
     assert b"STIXMathJax" in raw and b"file://" not in raw
+    for pdf, target in zip(pdfs, [b'"task1_', b'"Appendix-1A'], strict=True):
+        assert target in poppler("pdfinfo", "-dests", pdf)  # Links within a document are kept.
 
 
 def test_tags_choose_what_is_printed_and_figures_make_way_for_text(printer, tmp_path):
-    def prose(text, *tags):
-        return new_markdown_cell(text, metadata={"tags": list(tags)})
-
     essay = Essay(1)
     cells = [
         prose("# Task 1: TITLE"),
@@ -120,8 +115,10 @@ def test_tags_choose_what_is_printed_and_figures_make_way_for_text(printer, tmp_
         prose("FRONT", "front"),
         cell_of(essay.figure, "c", panels(size=(8, 1))[0], "COVER", numbered=False, tags=["cover"]),
         cell_of(essay.check, True, "PASSED", code="HIDDEN"),
-        cell_of(essay.check, False, "FAILED", code="IDEA", tags=["idea"]),
-        cell_of(essay.check, False, "SCREEN", code="SCREEN", tags=["idea", "screen"]),
+        false_claim("FAILED", code="IDEA", tags=["idea"]),
+        false_claim("FALSE", code="SCREEN", tags=["idea", "screen"]),
+        cell_of(essay.table, "s", pd.DataFrame([1]), "SCREEN", tags=["screen"]),
+        prose("See Tables 1.2 and 1.3, Table 1.1 and Appendix 1A."),
         cell_of(essay.source, wrap, code="CALL", tags=["idea", "folded"]),
         cell_of(essay.source, panels),
     ]
@@ -129,26 +126,24 @@ def test_tags_choose_what_is_printed_and_figures_make_way_for_text(printer, tmp_
         cells.append(cell_of(essay.figure, f"f{number}", panels(size=(8, 7))[0], "A caption."))
         cells += [prose("Some words. " * 45) for _ in range(2)]
     cells += [prose("Some words. " * 45) for _ in range(8)]
-    cells += [prose("# APPENDICES", "appendix"), prose("LATER"), prose("NEXT", "navigation")]
+    cells += [
+        prose("# APPENDICES", "appendix"),
+        prose("## Appendix 1A: More\n\nLATER than Figure 1.4."),
+    ]
+    cells += [cell_of(essay.table, name, pd.DataFrame([1]), "Counted.") for name in "ab"]
+    cells += [prose("NEXT", "navigation")]
     write_site({"task1_lda": new_notebook(cells=cells)}, {}, "official", tmp_path / "site")
     paper, supplement = printer(tmp_path / "site", tmp_path)
     words = r"\b(?!AI)[A-Z]{2,}\b|def \w+|Figure 1\.\d"
     assert re.findall(words, text_of(paper)) == [
-        *[
-            "EXAMPLE",
-            "TITLE",
-            "ANSWER",
-            "COVER",
-            "FRONT",
-            "TITLE",
-            "OPENING",
-            "IDEA",
-            "FAILED",
-            "def wrap",
-        ],
+        *["EXAMPLE", "TITLE", "ANSWER", "COVER", "FRONT"],
+        *["TITLE", "OPENING", "IDEA", "FAILED", "FALSE", "def wrap"],
         *(f"Figure 1.{number}" for number in (1, 2, 3, 4)),
     ]
-    assert re.findall(words, text_of(supplement)) == ["APPENDICES", "LATER"]
+    assert re.findall(words, text_of(supplement)) == ["TITLE", "APPENDICES", "LATER", "Figure 1.4"]
+    text = " ".join((text_of(paper) + text_of(supplement)).split())
+    assert "✗ FAILED" in text and "than Figure 1.4 of the paper." in text
+    assert "Tables 1.2 and 1.3 of the supplement, Table 1.1 on the site and Appendix 1A." in text
     pages = text_of(paper).split("\f")[:-1]
     assert [page.split()[-1] for page in pages] == [str(n + 1) for n in range(len(pages))]
     assert gaps(paper).max() < 0.1 and "supplement.pdf" in text_of(paper)

@@ -1,5 +1,6 @@
 """The site of the committed notebooks, and of made-up ones, in real browsers."""
 
+import io
 import json
 import re
 import shutil
@@ -14,7 +15,8 @@ import pandas as pd
 import pytest
 from browser import PHONE, middle, settle, swipe
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
-from pages import cell_of
+from pages import cell_of, false_claim, made_up_dial, prose
+from PIL import Image
 from scipy.interpolate import RegularGridInterpolator
 from scipy.special import expit
 
@@ -29,9 +31,10 @@ pytest_plugins = ["browser"]
 pytestmark = pytest.mark.slow
 NOTEBOOKS = {name: nb.read(nb.source_folder() / f"{name}.ipynb") for name in nb.NAMES}
 FIGURES = {
-    details["figure"]: details
+    details["figure"]: details | {"tags": nb.tags(cell)}
     for notebook in NOTEBOOKS.values()
-    for _, details in nb.marked(notebook, "figure")
+    for cell in notebook.cells
+    for _, details in nb.marked(new_notebook(cells=[cell]), "figure")
 }
 PLAYS = [each["play"] for each in FIGURES.values() if "play" in each]
 PLAYS = [json.loads(play) if isinstance(play, str) else play for play in PLAYS]
@@ -42,54 +45,15 @@ ODD_NAMES = (
 )
 SENTENCES = [f"Made-up <b>sentence</b> {row}" for row in range(60)]
 ODD_LABELS = np.random.default_rng(0).integers(2, size=(30, 3))
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PUZZLE_HELPERS_REPOSITORY", "git@example.org:me/it.git")
-        return build_site(tmp_path_factory.mktemp("host") / "any" / "path")
+WIDE = pd.DataFrame(
+    np.arange(48).reshape(4, 12) + 100,
+    pd.MultiIndex.from_product([["a", "b"], ["c", "d"]]),
+    pd.MultiIndex.from_product([["early", "late"], [f"layer {n}" for n in range(6)]]),
+)
 
 
 def play_of(kind):
     return next(play for play in PLAYS if play["kind"] == kind)
-
-
-def made_up_ladder():
-    """An outlier, a class that is quiet and not negative, ties, and a rung with one frame."""
-    rng = np.random.default_rng(0)
-    labels = rng.integers(2, size=60)
-
-    def rung(keys, *codes):
-        signs = rng.choice([-1, 1], (len(keys), 60))
-        frames = [
-            {"step": 50 * n, "accuracy": 0.5 + n / 10, "values": (code * signs.prod(0)).tolist()}
-            for n, code in enumerate(codes)
-        ]
-        return {"name": f"{len(keys)} keys", "unit": ODD_NAMES[0], "keys": keys} | {
-            "signs": signs.tolist(),
-            "frames": frames,
-        }
-
-    noise, code = rng.normal(size=60).round(2), 2.0 * labels - 1
-    rungs = [
-        rung([], 0 * noise, code),
-        rung(["food"], noise, 3.0 - 2 * labels),
-        rung(list(ODD_NAMES), np.append(noise[1:], 900), noise, code),
-        rung([f"mask {n}" for n in range(24)], code),
-    ]
-    return {"kind": "ladder", "feature": "country", "labels": labels.tolist(), "rungs": rungs}
-
-
-def made_up_dial():
-    rng = np.random.default_rng(0)
-    settings = [
-        {"m": m, "stripes": 2 * m + 1, "probe": ODD_NAMES[m % 3]}
-        | {"accuracy": 1 - m / 125, "probe_accuracy": 1 - m / 8}
-        | {view: rng.uniform(-3.9, 3.9, (40, 2)).round(2).tolist() for view in ("blind", "secret")}
-        for m in range(1, 5)
-    ]
-    return {"kind": "dial", "feature": "country", "labels": [0, 1] * 20, "settings": settings}
 
 
 @pytest.fixture(scope="module")
@@ -121,21 +85,22 @@ def odd_site(tmp_path_factory):
         new_code_cell("load()", metadata={"tags": ["folded"]}, outputs=[notice]),
         new_markdown_cell("## A section"),
         new_code_cell("idea()", outputs=outputs),
-        new_code_cell("draw()", metadata={"tags": ["folded"]}),
+        false_claim("Not so", code="draw()", tags=["folded"]),
         new_markdown_cell("# Appendices to Task 1", metadata={"tags": ["appendix"]}),
         new_markdown_cell("## More" + "\n\nwords" * 30),
     ]
-    wide = pd.DataFrame(np.ones((4, 12)), pd.MultiIndex.from_product([["a", "b"], ["c", "d"]]))
+    first += [prose(f"Passage {n}: $$\\sum_1^{{{n}}} \\frac 1 x$$") for n in range(20)]
+    first += [drawn(1, "late"), prose("See Table 2.1."), prose("words\n\n" * 30)]
     second = [
         drawn(2, "plane", play=play_of("plane")),
-        drawn(2, "ladder", play=made_up_ladder()),
-        drawn(2, "dial", play=made_up_dial(), play_caption="<b>Turn it.</b>"),
+        drawn(2, "unknown", play={"kind": "unknown"}, play_caption="Never shown."),
+        drawn(2, "dial", play=made_up_dial(ODD_NAMES), play_caption="<b>Turn it.</b>"),
         drawn(2, "still"),
-        new_code_cell("wide", outputs=[shown({"text/html": wide.to_html()})]),
+        cell_of(Essay(2).table, "wide", WIDE, "Wide."),
         *(new_code_cell("draw()", metadata={"tags": ["folded"]}) for _ in range(30)),
     ]
     chapters = {"task1_lda": first, "task2_pca": [new_markdown_cell("## $x$"), *second]}
-    chapters["task3_warp"] = [drawn(3, "cloud", live=plot), first[-1]]  # WebGL is slow to start.
+    chapters["task3_warp"] = [drawn(3, "cloud", live=plot), prose("words\n\n" * 30)]
     notebooks = {name: new_notebook(cells=cells) for name, cells in chapters.items()}
     out = tmp_path_factory.mktemp("odd")
     write_site(notebooks, {"train": SENTENCES}, "custom", out)
@@ -242,6 +207,7 @@ FACTS = r"""(() => {
     links: all("a[href]:not([href^=http], [href^='#'])").map((a) => a.getAttribute("href")),
     faults: [
       ...[document.documentElement, ...seen("table, pre, .still, .MathJax_Display")].filter(cut),
+      ...seen("table.scrolls"),
       ...seen("main img").filter((img) => !img.naturalWidth || img.width > innerWidth),
       ...all("details[open], .MathJax_Error, .merror, .noError, .MathJax[tabindex='0']"),
     ].map((node) => node.outerHTML.slice(0, 200)),
@@ -254,7 +220,10 @@ FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(
 
 def assert_whole(page, site, name):
     page.evaluate(FRAMES)
-    facts, own = page.evaluate(FACTS), [each for each in FIGURES if each[:5] == name[:5]]
+    facts = page.evaluate(FACTS)
+    own = [
+        each for each in FIGURES if each[:5] == name[:5] and "cover" not in FIGURES[each]["tags"]
+    ]
     assert facts["figures"] == own and facts["maths"] and not facts["faults"] and not facts["tex"]
     assert facts["explorables"] == sum("play" in FIGURES[each] for each in own)
     assert all((site / link.split("#")[0]).exists() for link in facts["links"])
@@ -287,9 +256,9 @@ def test_the_explorables_and_the_viewer_answer_a_mouse_in_firefox(odd_site, fire
     firefox.visit(odd_site / "task2_pca.html")
     assert text(".verdict b").endswith("yes")
     firefox.drag(".board", 120, 0)
-    assert text(".verdict b").endswith("no") and "100%" not in text("#task2_ladder .gauge")
-    firefox.drag(".keys label")
-    assert "100%" in text("#task2_ladder .gauge")
+    assert text(".verdict b").endswith("no") and text(".outcome").startswith("3 stripes")
+    firefox.drag("#task2_dial [type=range]", 120, 0)
+    assert text(".outcome").startswith("9 stripes")
     firefox.drag("#task2_still .still")
     assert firefox.evaluate("viewer.open && large.width > 2 * innerWidth")
     assert not firefox.errors
@@ -306,6 +275,8 @@ def test_the_front_page_tells_only_when_asked(site, visit):
         task.get_by_text("Show the answer").click()
         assert task.locator(".answer img:visible").evaluate("img => img.naturalWidth")
     assert results["hidden"][0] in tasks.first.inner_text()
+    page.get_by_text("Show the answers in one picture").click()
+    assert page.locator(".cover img:visible").evaluate("img => img.naturalWidth")
 
 
 def test_another_puzzles_front_page_has_its_names_and_headlines(odd_site, visit):
@@ -320,10 +291,10 @@ def test_ideas_are_shown_and_the_set_up_is_one_fold(odd_site, visit):
     page = visit(odd_site / "task1_lda.html")
     assert page.locator(".code summary").all_inner_texts() == ["Set-up", "Code"]
     assert "built without the project's address" in page.locator(".running").text_content()
-    words = ("Take care", "idea()", "size = 3", "load()", "draw()", "invisible")
-    assert [word for word in words if word in page.inner_text("main")] == list(words[:2])
+    words = ("Take care", "✗ Not so", "idea()", "size = 3", "load()", "draw()", "invisible")
+    assert [word for word in words if word in page.inner_text("main")] == list(words[:3])
     page.get_by_text("Set-up").click()
-    assert [word for word in words if word in page.inner_text("main")] == list(words[:4])
+    assert [word for word in words if word in page.inner_text("main")] == list(words[:5])
     assert page.locator(".contents .appendix li").all_inner_texts() == ["More"]
     ending = page.inner_text("main").partition("End of Task 1")[2]
     assert ending.index("task2_pca →") < ending.index("Appendices to Task 1")
@@ -335,8 +306,9 @@ def test_names_stay_text_and_only_maths_is_typeset(odd_site, visit):
     printed = page.locator("pre.printed")
     assert printed.all_inner_texts()[:2] == list(ODD_NAMES[:2])
     assert printed.last.evaluate("box => box.scrollWidth === box.clientWidth")
-    assert page.locator(".MathJax").count() == page.locator("main img").count() == 1
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("main > * .MathJax:not(.appendices *)").count() == 1
+    assert page.locator("main img:not(figure > .still > *)").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_a_cloud_recolours_knows_its_sentences_and_lets_the_page_scroll(figure):
@@ -346,7 +318,7 @@ def test_a_cloud_recolours_knows_its_sentences_and_lets_the_page_scroll(figure):
         page.locator("select").select_option(label=name)
         entries = page.locator(".widget > div > .legend span")
         assert entries.all_inner_texts() == [f"with {name}", f"without {name}"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.locator("select").press("ArrowDown")
     colors = "[...document.querySelector('.plotly-plot')._fullData[0].marker.color].join('')"
     page.wait_for_function(f"{colors} == '{''.join(map(str, ODD_LABELS[:, 1]))}'")
@@ -355,26 +327,72 @@ def test_a_cloud_recolours_knows_its_sentences_and_lets_the_page_scroll(figure):
     assert_scrolls_past(cloud.locator(".plotly-plot"))
 
 
-def test_back_returns_to_the_same_place_and_folds(site, visit):
-    page = visit(site / "task1_lda.html", **PHONE)
-    page.get_by_text("Show all code").tap()
-    picture = page.locator("figure:not(.live) .still").last
-    x, y = middle(picture)
-    state = "[scrollY, document.querySelectorAll('details.code:not([open])').length]"
-    before = page.evaluate(state)
-    page.touchscreen.tap(x, y)
-    page.locator("dialog").wait_for()
-    page.go_back()
-    page.locator("dialog").wait_for(state="hidden")
-    assert page.evaluate(state) == before and before[0] > 0 == before[1]
-    page.goto((site / "index.html").as_uri())
-    settle(page)
-    page.go_back()
-    settle(page)
-    assert page.evaluate(state) == pytest.approx(before, rel=0.02)
+# How far down the window the last figure is, what has the focus, and which folds are open.
+PLACE = """[
+  Math.round(document.querySelector("#task1_late").getBoundingClientRect().top),
+  document.activeElement.closest("#task1_late, .reference")?.localName,
+  document.querySelectorAll("details[open]").length,
+]"""
+PAUSE = "new Promise(done => setTimeout(done, 350))"
 
 
-def test_showing_all_code_is_one_change_to_the_history(figure):
+def assert_at(page, place):
+    page.evaluate(PAUSE)
+    assert page.evaluate(PLACE) == [pytest.approx(place[0], abs=2), *place[1:]]
+
+
+@pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
+def test_enlarging_reloading_and_back_keep_the_place_and_the_focus(odd_site, visit, device):
+    page = visit(odd_site / "task1_lda.html", **device)
+    page.get_by_text("Show all code").click()
+    for _ in range(2):  # The second time, the address does not change.
+        page.get_by_role("link", name="More").click()
+        page.evaluate(PAUSE)
+        assert 0 <= page.locator("#More").bounding_box()["y"] < 30
+    x, y = middle(page.locator("#task1_late .still"))
+    place = [page.evaluate(PLACE)[0], "figure", 2]
+    closings = [partial(page.keyboard.press, "Escape"), page.get_by_text("Close").click]
+    for close in [*closings, page.go_back]:
+        page.mouse.click(x, y)
+        page.locator("dialog").wait_for()
+        close()
+        assert_at(page, place)
+    page.mouse.wheel(0, 60)
+    assert_at(page, place := [place[0] - 60, *place[1:]])
+    page.reload()
+    settle(page)
+    assert_at(page, place)
+
+    page.get_by_role("link", name="Table 2.1").click()
+    page.wait_for_url("**/task2_pca.html#*")
+    settle(page)
+    assert 0 <= page.get_by_text("Wide.").bounding_box()["y"] < 50
+    page.go_back()
+    settle(page)
+    assert_at(page, [place[0], "span", 2])
+    page.go_back()  # to before the link in the contents
+    page.evaluate(PAUSE)
+    assert page.evaluate("[scrollY, document.activeElement.textContent]") == [0, "More"]
+
+
+def test_enlarging_and_reloading_keep_the_place_in_firefox(odd_site, firefox):
+    firefox.visit(odd_site / "task1_lda.html")
+    for _ in range(2):
+        firefox.drag(".contents .appendix a")
+        firefox.evaluate(PAUSE)
+        assert (
+            0 <= firefox.evaluate("document.querySelector('#More').getBoundingClientRect().y") < 30
+        )
+    firefox.drag("#task1_late .still")
+    place = [firefox.evaluate(PLACE)[0], "figure", 0]
+    firefox.drag("dialog button")
+    assert_at(firefox, place)
+    firefox.send("browsingContext.reload", wait="complete")
+    firefox.settle()
+    assert_at(firefox, place)
+
+
+def test_showing_all_code_does_not_flood_the_history(figure):
     page = figure("task2_still").page
     page.evaluate("""() => {
         const replace = history.replaceState.bind(history);
@@ -382,11 +400,12 @@ def test_showing_all_code_is_one_change_to_the_history(figure):
         history.replaceState = (...given) => (calls++, replace(...given));
     }""")
     page.get_by_text("Show all code").click()
-    page.evaluate(FRAMES)
-    assert page.evaluate("[calls, history.state.open]") == [1, [False, *[True] * 30]]
+    page.evaluate(PAUSE)
+    assert page.evaluate("history.state.open") == [False, *[True] * 30]
+    assert page.evaluate("calls") <= 3
 
 
-def test_a_phone_keeps_row_names_in_view_and_opens_each_picture_larger(figure):
+def test_a_phone_fits_a_wide_table_and_opens_each_picture_larger(figure):
     still = figure("task2_still", **PHONE).locator(".still")
     page, pane = still.page, still.page.locator("dialog div")
     for _ in range(2):
@@ -397,13 +416,15 @@ def test_a_phone_keeps_row_names_in_view_and_opens_each_picture_larger(figure):
         press(page.locator("dialog"), "Close")
         page.wait_for_function("!history.state.enlarged")
 
-    def lefts(cells):
-        return page.locator(cells).evaluate_all("all => all.map(e => e.getBoundingClientRect().x)")
-
-    names, values = lefts("tbody th"), lefts("td")
-    page.locator("table").evaluate("table => table.scrollLeft = 50")
-    assert lefts("tbody th") == pytest.approx(names, abs=1)
-    assert lefts("td") == pytest.approx(np.subtract(values, 50), abs=1)
+    shown = "all => all.map(cell => [getComputedStyle(cell, '::before').content, cell.innerText])"
+    assert page.locator("td").evaluate_all(shown) == [
+        [f'"{": ".join(column)}"', str(value)]
+        for _, row in WIDE.iterrows()
+        for column, value in row.items()
+    ]
+    assert page.locator("table").evaluate("table => table.scrollWidth") <= 375
+    page.set_viewport_size({"width": 1000, "height": 375})
+    page.wait_for_function("!document.querySelector('table.folded')")
 
 
 def test_printing_before_the_maths_is_ready_gives_a_notice_and_no_tex(figure):
@@ -480,6 +501,8 @@ def test_the_plane_agrees_with_numpy_by_mouse_finger_and_keyboard(figure):
     ticks = np.linspace(-reach, reach, grids.shape[1])
     logits_at = RegularGridInterpolator((ticks, ticks), grids.T)
     own, sliders = data["features"].index(data["feature"]), plane.get_by_role("slider").all()
+    starts = "all => all.map(line => line.getPointAtLength(0)).map(({ x, y }) => [x, y])"
+    edges, bands = (np.array(plane.locator(s).evaluate_all(starts)) for s in (".edge", ".side"))
 
     def agrees_at(point):
         shown = np.array([float(slider.input_value()) for slider in sliders])
@@ -496,12 +519,13 @@ def test_the_plane_agrees_with_numpy_by_mouse_finger_and_keyboard(figure):
         assert counts == [sum(lit), len(lit)] and part + rest == pytest.approx(whole)
         assert [part, whole] == pytest.approx([votes, logits[own]], abs=0.051)
         says = plane.locator(".verdict b").inner_text().endswith("yes")
-        # The picture under the ring says the same: the shading, and each hinge's side.
-        under = """(marks, ring) => marks.map(mark => mark.isPointInFill(
+        # The picture says the same: the shading under the ring, and which way each band faces.
+        under = """(mark, ring) => mark.isPointInFill(
             new DOMPoint(ring.x + ring.width / 2, ring.y + ring.height / 2)
-                .matrixTransform(mark.getScreenCTM().inverse())))"""
+                .matrixTransform(mark.getScreenCTM().inverse()))"""
         ring = plane.locator(".handle").bounding_box()
-        shaded, *sides = plane.locator(".region, .hinge").evaluate_all(under, ring)
+        shaded = plane.locator(".region").evaluate(under, ring)
+        sides = ((160 * (1 + shown * [1, -1] / reach) - edges) * (bands - edges)).sum(1) > 0
         assert ((inputs > 0) == sides)[np.abs(inputs) > 0.05].all()
         assert says == (logits[own] > 0) and (shaded == says or abs(logits[own]) < 0.5)
         return says
@@ -524,95 +548,63 @@ def test_the_plane_agrees_with_numpy_by_mouse_finger_and_keyboard(figure):
     agrees_at((0.8, 0.8))
     press(plane, "Twice as loud")
     agrees_at((1.6, 1.6))
-    paint = "mark => getComputedStyle(mark).fill"
-    for marks, color in {".yes": style.YES, ".no": style.NO, ".region": style.PALE_YES}.items():
-        fill = plane.locator(f"svg {marks}").first.evaluate(paint)
-        assert numbers(fill) == list(bytes.fromhex(color[1:]))
 
 
-# Show one frame with some keys on, and read the picture back.
-CLIMB = """(figure, [rung, frame, keys]) => {
-  const set = (control, change) => {
-    Object.assign(control, change).dispatchEvent(new Event("input", { bubbles: true }));
-  };
-  set(figure.querySelector("select"), { value: rung });
-  set(figure.querySelector("[type=range]"), { value: frame });
-  const boxes = [...figure.querySelectorAll(".keys label:not(:has(b)) input")];
-  boxes.forEach((box, n) => set(box, { checked: n < keys }));
-  const board = figure.querySelector("svg").getBoundingClientRect();
-  const dots = [...figure.querySelectorAll(".moving > *")];
-  const boxed = dots.map((dot) => dot.getBoundingClientRect());
-  return {
-    labels: dots.map((dot) => +dot.matches(".yes")),
-    across: boxed.map(({ left, right }) => (left + right - board.left - board.right) / 2),
-    up: boxed.map(({ top }) => Math.round(top - board.top)),
-    inside: boxed.every((box) => box.left > board.left && box.right < board.right
-      && box.top > board.top && box.bottom < board.bottom),
-    scores: figure.querySelector("[role=status]").innerText,
-  };
-}"""
+def test_the_plane_has_the_colours_of_its_legend_and_of_the_stills(figure):
+    plane = figure("task2_plane")
+    pixels = np.array(Image.open(io.BytesIO(plane.locator(".board").screenshot())).convert("RGB"))
+    looks = {"ground": style.PALE_NO, "patch": style.PALE_YES, "yes": style.YES, "no": style.NO}
+    shares = {}
+    for look, color in looks.items():
+        swatch = plane.locator(f".legend .{look}").evaluate("i => getComputedStyle(i).background")
+        assert numbers(swatch)[:3] == (rgb := list(bytes.fromhex(color[1:])))
+        shares[look] = (pixels == rgb).all(2).mean()
+    assert all(shares.values()) and sum(shares.values()) > 0.6
 
 
-@pytest.mark.parametrize("whose", ["made up", "committed"])
-def test_the_ladder_agrees_with_numpy_and_keeps_every_dot_in_view(site, odd_site, visit, whose):
-    data = made_up_ladder() if whose == "made up" else play_of("ladder")
-    place = odd_site / "task2_pca.html" if whose == "made up" else site / "task3_warp.html"
-    ladder = visit(place, reduced_motion="reduce").locator("figure:has(.keys)")
-    labels, heights = np.array(data["labels"]), set()
-    for number, rung in enumerate(data["rungs"]):
-        signs, last = np.reshape(rung["signs"], (-1, len(labels))), len(rung["frames"]) - 1
-        for frame, keys in [(0, 0), (last // 2, 1), (last, 0), (last, len(signs))]:
-            seen, now = ladder.evaluate(CLIMB, [number, frame, keys]), rung["frames"][frame]
-            places = np.array(now["values"]) * signs[:keys].prod(0)
-            scale = np.abs(seen["across"]).max() / (np.abs(places).max() or 1)
-            assert seen["across"] == pytest.approx(scale * places, abs=0.1)
-            assert seen["inside"] and seen["labels"] == data["labels"]
-            right = ((places > places[:, None]) == labels).mean(1)
-            best = np.maximum(right, 1 - right).max()
-            scores = [100 * best, 100 * now["accuracy"]]
-            assert numbers(seen["scores"]) == pytest.approx(scores, abs=0.51)
-            heights.add(tuple(seen["up"]))
-        assert best > 0.8, f"every key is on, and the classes of {rung['name']} do not part"
-        assert ladder.get_by_role("slider").count() == (last > 0)
-    assert np.ptp(list(heights), axis=0).max() <= 1
+# The dial's two panels, as the middle and the right edge of each mark on the screen.
+DIAL = """figure => Object.fromEntries(
+  [".across text", ".up text", ".scale span", ".bar", ".track .chance", ".track .model"].map(part => [
+    part,
+    [...figure.querySelectorAll(part)].map(mark => mark.getBoundingClientRect())
+      .map(box => [box.x + box.width / 2, box.y + box.height / 2, box.right]),
+  ]).concat([["dots", [...figure.querySelectorAll(".moving > *")].map(dot => dot.getScreenCTM())
+      .map(({ e, f }) => [e, f])]])
+)"""
 
 
-def test_the_ladder_has_one_switch_for_all_keys_and_plays_and_resets(figure):
-    ladder = figure("task2_ladder", **PHONE)
-    start, rung = ladder.inner_text(), ladder.locator("select")
-    rung.select_option(label="24 keys")
-    ladder.get_by_label("all keys").tap()
-    assert numbers(ladder.get_by_role("status").inner_text())[0] == 100
-    ladder.get_by_label("mask 7").press("Space")
-    assert numbers(ladder.get_by_role("status").inner_text())[0] < 75
-    rung.select_option(label="3 keys")
-    assert ladder.locator(".keys label").all_inner_texts() == ["all keys", *ODD_NAMES]
-    assert ladder.page.evaluate("document.documentElement.scrollWidth") <= 390
-    ladder.get_by_role("slider").fill("0")
-    press(ladder, "Play")
-    ladder.get_by_role("button", name="Play").wait_for()  # It says Pause until the end.
-    assert ladder.get_by_role("slider").get_attribute("aria-valuetext") == "100"
-    press(ladder, "Reset")
-    assert ladder.inner_text() == start
+def test_the_dial_reads_true_against_its_own_axes_and_says_whether_a_probe_won(figure):
+    dial, data = figure("task2_dial", reduced_motion="reduce", **PHONE), made_up_dial(ODD_NAMES)
 
+    def read(places, axis, side):
+        ticks = numbers(" ".join(dial.locator(axis).all_text_contents()))
+        return np.polyval(np.polyfit(seen[axis][:, side], ticks, 1), places)
 
-def test_the_dial_shows_each_setting_under_a_caption_of_its_own(figure):
-    dial, data = figure("task2_dial", reduced_motion="reduce", **PHONE), made_up_dial()
-    places = """all => all.map(board => [...board.querySelectorAll(".moving > *")].map(dot => {
-        const [box, { e: x, f: y }] = [board.getBoundingClientRect(), dot.getScreenCTM()];
-        return [8 * (x - box.x) / box.width - 4, 4 - 8 * (y - box.y) / box.height];
-    }))"""
     for setting in data["settings"]:
-        wanted = np.array([setting["blind"], setting["secret"]])
-        assert dial.locator(".board svg").evaluate_all(places) == pytest.approx(wanted, abs=0.01)
-        said = dial.get_by_role("status").inner_text()
-        assert said.startswith(f"{setting['stripes']} stripes") and setting["probe"] in said
-        scores = [100 * setting["accuracy"], 100 * setting["probe_accuracy"]]
-        assert numbers(said)[-2:] == pytest.approx(scores)
+        seen = {part: np.array(marks) for part, marks in dial.evaluate(DIAL).items()}
+        x, y = np.transpose(setting["secret"])
+        assert read(seen["dots"][:, 0], ".across text", 0) == pytest.approx(x, abs=0.03)
+        assert read(seen["dots"][:, 1], ".up text", 1) == pytest.approx(y, abs=0.05)
+        names = [probe["name"] for probe in setting["probes"]]
+        scores = np.array([100 * probe["accuracy"] for probe in setting["probes"]])
+        assert dial.locator(".name").all_inner_texts() == names
+        assert read(seen[".bar"][:, 2], ".scale span", 0) == pytest.approx(scores.clip(45), abs=0.2)
+        for line, value in {
+            ".track .chance": 50,
+            ".track .model": 100 * setting["accuracy"],
+        }.items():
+            assert read(seen[line][:, 0], ".scale span", 0) == pytest.approx(value, abs=0.2)
+        said, reader = dial.get_by_role("status").inner_text(), setting["reader"]
+        verdict = "a probe has read country" if reader else "every probe has failed"
+        assert said.startswith(f"{setting['stripes']} stripes: {verdict}")
+        assert f"{scores.max():.1f}%" in said and (reader or "chance") in said
+        assert dial.locator(".reader .name").all_inner_texts() == [reader] * bool(reader)
+        assert dial.page.evaluate("document.documentElement.scrollWidth") <= 375
         dial.get_by_role("slider").press("ArrowRight")
     marks = dial.locator(".moving > *").evaluate_all("all => all.map(dot => +dot.matches('.yes'))")
-    assert marks == 2 * data["labels"]
-    assert dial.page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert marks == data["labels"]
+    press(dial, "Reset")
+    assert dial.get_by_role("status").inner_text().startswith("3 stripes")
 
     caption = dial.locator("figcaption")
     assert caption.inner_text().strip() == "Figure 2.1. <b>Turn it.</b>"
@@ -620,6 +612,11 @@ def test_the_dial_shows_each_setting_under_a_caption_of_its_own(figure):
     assert ODD_NAMES[0] in caption.inner_text() and "Turn it" in caption.inner_text()
     dial.page.emulate_media(media="print")
     assert caption.inner_text() == f"Figure 2.1. {ODD_NAMES[0]}"
+
+
+def test_an_unknown_explorable_stays_a_still(figure):
+    unknown = figure("task2_unknown")
+    assert unknown.locator("img").is_visible() and "Never shown" not in unknown.inner_text()
 
 
 def test_each_explorable_has_a_caption_of_its_own():

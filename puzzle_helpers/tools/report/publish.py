@@ -40,8 +40,8 @@ def build_site(out: Path = Path("build/site")) -> Path:
     with scratch(out) as stage:
         write_site(notebooks, {}, "official", stage / "html", repository())
         # In a folder of its own, what we replace is not kept as an only copy if we are killed.
-        (attic := stage / "attic").mkdir()
-        replace_all(placings(stage, {"html": out}), attic)
+        (backup := stage / "backup").mkdir()
+        replace_all(placings(stage, {"html": out}), backup)
     return out
 
 

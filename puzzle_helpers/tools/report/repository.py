@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -37,39 +38,17 @@ def repository() -> str | None:
         if not (address := web_address(chosen)):
             raise PuzzleError(f"{SETTING} must be a repository's address, as `git clone` takes it")
         return address
-    return _origin(source_folder().parent)
-
-
-def _origin(checkout: Path) -> str | None:
-    if not (checkout / ".git").exists():  # git would answer for a repository further up.
+    if not shutil.which("git"):
         return None
-    command = ["git", "-C", str(checkout), "config", "remote.origin.url"]
-    try:
-        return web_address(subprocess.run(command, capture_output=True, text=True).stdout)
-    except FileNotFoundError:
-        return None
+    folder = source_folder().parent / ".git"  # Named, or git would answer for one further up.
+    command = ["git", f"--git-dir={folder}", "config", "--local", "remote.origin.url"]
+    return web_address(subprocess.run(command, capture_output=True, text=True).stdout)
 
 
-def how_to_run(address: str | None) -> str:
-    """Markdown for a reader who has a notebook and nothing else."""
-    needs = "This notebook needs the project's package, `puzzle-helpers`, which is on no index."
-    if address is None:
-        return (
-            f"{needs} This site was built without the project's address, so ask whoever published "
-            "it for the project's folder. In that folder, `make lab` opens the notebooks."
-        )
-    return (
-        f"{needs} In Colab or Jupyter, run this line in a new cell, and then run the rest. "
-        "The notebook downloads the puzzle and the encoder itself.\n\n"
-        f'```\n%pip install -q "git+{address}"\n```\n\n'
-        f"Or clone [the project]({address}), and run `make lab` in its folder."
-    )
-
-
-def for_download(notebook: NotebookNode, address: str | None) -> NotebookNode:
+def for_download(notebook: NotebookNode, how_to_run: str) -> NotebookNode:
     """A copy that says how to run it, where the original points to the project's docs."""
     copy = nbformat.from_dict(notebook)
     for cell in copy.cells:
         if "navigation" in tags(cell) and _GUIDE in cell.source:
-            cell.source = how_to_run(address)
+            cell.source = how_to_run
     return copy

@@ -1,12 +1,11 @@
 """The executed notebooks as a small site that works from `file://` with no network."""
 
 import base64
-import copy
 import shutil
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,9 @@ from pygments.lexers.python import PythonLexer
 
 from puzzle_helpers.essay import KEY, PLOTLY
 from puzzle_helpers.tools.report.headlines import headlines
-from puzzle_helpers.tools.report.notebooks import results, tags, write_figures
-from puzzle_helpers.tools.report.repository import for_download, how_to_run
+from puzzle_helpers.tools.report.links import addresses, linked
+from puzzle_helpers.tools.report.notebooks import marked, results, tags, write_figures
+from puzzle_helpers.tools.report.repository import for_download
 
 TEMPLATES = Path(__file__).with_name("templates")
 PRINTED = ("report", "supplement")  # the pages that become PDFs
@@ -42,33 +42,36 @@ def write_site(
     """
     write_figures(notebooks, kind, site / "figures")
     _copy_assets(site / "assets")
-    found = results(notebooks)
-    chapters = [_chapter(name, notebook, found) for name, notebook in notebooks.items()]
+    chapters = [_chapter(name, notebook) for name, notebook in notebooks.items()]
+    on_site, on_paper = addresses(chapters, on_paper=False), addresses(chapters, on_paper=True)
     jinja = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
     jinja.filters["live"] = lambda plot: _with_sentences(plot, texts)
     jinja.filters["python"] = lambda code: highlight(code, PythonLexer(), HtmlFormatter())
-    jinja.globals.update(chapters=chapters, results=found, kind=kind, KEY=KEY, PLOTLY=PLOTLY)
-    pages = {"index": jinja.get_template("front.html.j2").render()}
-    for name in PRINTED:
-        pages[name] = jinja.get_template(f"{name}.html.j2").render(page=name)
-    running = _prose(nbformat.v4.new_markdown_cell(how_to_run(address)))
-    for chapter, (name, notebook) in zip(chapters, notebooks.items(), strict=True):
-        pages[name] = jinja.get_template("chapter.html.j2").render(chapter=chapter, running=running)
-        nbformat.write(for_download(notebook, address), site / f"{name}.ipynb")
-    for name, page in pages.items():
+    jinja.filters["linked"] = lambda prose, paper: linked(prose, on_paper if paper else on_site)
+    how_to_run = jinja.get_template("running.md.j2").render(address=address)
+    jinja.globals.update(chapters=chapters, results=results(notebooks), kind=kind)
+    jinja.globals.update(KEY=KEY, PLOTLY=PLOTLY, running=_prose(how_to_run))
+    for name in ("index", *PRINTED, *notebooks):
+        template = jinja.get_template(f"{'chapter' if name in notebooks else name}.html.j2")
+        page = template.render(page=name).replace(f'<a href="{name}.html#', '<a href="#')
         (site / f"{name}.html").write_text(page, encoding="utf-8")
+    for name, notebook in notebooks.items():
+        nbformat.write(for_download(notebook, how_to_run), site / f"{name}.ipynb")
 
 
-def _chapter(name: str, notebook: NotebookNode, found: Mapping[str, Any]) -> dict[str, Any]:
+def _chapter(name: str, notebook: NotebookNode) -> dict[str, Any]:
     """The cells in three parts: up to the first section, up to the appendices, and those."""
     parts: dict[str, list[Any]] = {"opening": [], "body": [], "appendix": []}
-    part, title, task = "opening", "", name.split("_")[0]
+    part, title = "opening", ""
     for cell in notebook.cells:
-        item = {"tags": tags(cell), "outputs": cell.get("outputs", []), "sections": []}
+        item = {"tags": tags(cell), "outputs": cell.get("outputs", [])}
         if cell.cell_type == "code" and cell.source.strip():
-            parts[part].append(item | {"code": cell.source})
+            marks = [output.get("metadata", {}).get(KEY, {}) for output in cell.outputs]
+            anchors = [(m["figure"], m["label"]) for m in marks if "figure" in m]
+            anchors += [(f"{m['table']}_table", m["label"]) for m in marks if "table" in m]
+            parts[part].append(item | {"code": cell.source, "anchors": anchors})
         elif cell.cell_type == "markdown" and "navigation" not in tags(cell):
-            soup = _prose(cell)
+            soup = _prose(cell.source, cell.get("attachments"))
             if soup.h1 and not title:
                 title = soup.h1.extract().get_text()
             sections = [(heading["id"], heading.get_text()) for heading in soup.select("h2[id]")]
@@ -76,20 +79,20 @@ def _chapter(name: str, notebook: NotebookNode, found: Mapping[str, Any]) -> dic
                 part = "appendix"
             elif sections and part == "opening":
                 part = "body"
-            parts[part].append(item | {"prose": str(soup), "sections": sections})
+            parts[part].append(item | {"prose": str(soup), "anchors": sections})
     return parts | {
         "name": name,
-        "page": f"{name}.html",
         "title": title or name,
         "answer": [item for item in parts["opening"] + parts["body"] if "answer" in item["tags"]],
-        "headlines": headlines({task: found.get(task, {})}),
+        "headlines": headlines(results({name: notebook})),
+        "failed": list(marked(notebook, "failed")),
     }
 
 
-def _prose(cell: NotebookNode) -> BeautifulSoup:
+def _prose(markdown: str, attachments: Any = None) -> BeautifulSoup:
     """Markdown as HTML, linked to the site's own pages."""
-    renderer = IPythonRenderer(escape=False, attachments=cell.get("attachments"))
-    soup = BeautifulSoup(MarkdownWithMath(renderer).render(cell.source), "html.parser")
+    renderer = IPythonRenderer(escape=False, attachments=attachments)
+    soup = BeautifulSoup(MarkdownWithMath(renderer).render(markdown), "html.parser")
     for anchor in soup.select("a.anchor-link"):
         anchor.decompose()
     for link in soup.select("a[href]"):
@@ -99,7 +102,7 @@ def _prose(cell: NotebookNode) -> BeautifulSoup:
 
 
 def _with_sentences(plot: Any, sentences: Mapping[str, Sequence[str]]) -> Any:
-    plot = copy.deepcopy(plot)
+    plot = nbformat.from_dict(plot)  # a copy
     for trace in plot["data"]:
         if texts := sentences.get(trace.get("meta", {}).get("split")):
             if isinstance(rows := trace["customdata"], dict):  # Plotly packs arrays from version 6.
@@ -112,12 +115,10 @@ def _with_sentences(plot: Any, sentences: Mapping[str, Sequence[str]]) -> Any:
 
 def _copy_assets(assets: Path) -> None:
     """Our style and scripts, and plotly.js and MathJax out of the installed packages."""
-
-    def package(name: str) -> Path:
-        return Path(getattr(find_spec(name), "origin", "")).parent
-
+    mathjax = distribution("jupyter-server-mathjax").locate_file("jupyter_server_mathjax/static")
+    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
     shutil.copytree(TEMPLATES / "assets", assets)
     unused = shutil.ignore_patterns("localization", "a11y", "SVG", "MathML", "mhchem*")
-    shutil.copytree(package("jupyter_server_mathjax") / "static", assets / "mathjax", ignore=unused)
-    shutil.copy(package("plotly") / "package_data" / "plotly.min.js", assets)
+    shutil.copytree(str(mathjax), assets / "mathjax", ignore=unused)
+    shutil.copy(str(plotly), assets)
     (assets / "code.css").write_text(HtmlFormatter(style="default").get_style_defs(".highlight"))

@@ -34,9 +34,8 @@ const OVERLEAF = 130; // A figure on another page than its text is as bad as thi
 
 /** The paragraph that first cites a figure, if any does. */
 function textOf(figure, blocks) {
-  const label = figure.querySelector("figcaption b")?.textContent.match(/Figure \d+\.\d+/);
-  const cites = (block) => block.textContent.match(/Figure \d+\.\d+/g)?.includes(label[0]);
-  return label && blocks.find((block) => block.matches("p, ul, ol") && cites(block));
+  const cites = (block) => block.querySelector(`.reference a[href="#${figure.id}"]`);
+  return blocks.find((block) => block.matches("p, ul, ol") && cites(block));
 }
 
 function pagesApart(figure, text) {
@@ -84,8 +83,16 @@ addEventListener("beforeprint", () => {
   main.classList.remove("rehearsal");
 });
 
+// Paper has no link to another document, so a figure or table that is elsewhere says where.
+const HOMES = { "report.html": " of the paper", "supplement.html": " of the supplement" };
+for (const link of main.querySelectorAll(".reference a:not([href^='#'])")) {
+  const more = link.nextElementSibling?.pathname === link.pathname;
+  const home = HOMES[link.pathname.split("/").at(-1)] ?? " on the site";
+  if (!more && !link.parentNode.textContent.startsWith("Appendi")) link.after(home);
+}
+
 // A link to another page of the site would be printed as a path on the author's disk.
-for (const link of main.querySelectorAll("a[href]:not([href^='http:'], [href^='https:'])")) {
+for (const link of main.querySelectorAll("a[href]:not([href^='http:'], [href^='https:'], [href^='#'])")) {
   const address = link.getAttribute("href");
   addEventListener("beforeprint", () => link.removeAttribute("href"));
   addEventListener("afterprint", () => link.setAttribute("href", address));

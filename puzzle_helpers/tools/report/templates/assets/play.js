@@ -79,7 +79,7 @@ function gauge(name) {
 function plane(source, { feature, axes, reach, features, logits, hinges, points }) {
   const own = features.indexOf(feature);
   const dots = points.map(([, , has]) => dot(has));
-  const folds = hinges.map(() => svg("path", { class: "hinge" }));
+  const folds = hinges.map(() => svg("g", { class: "hinge" }));
   const { board, pixel, place } = square(
     reach,
     `Sentences in the plane of ${axes.join(" and ")}`,
@@ -91,14 +91,13 @@ function plane(source, { feature, axes, reach, features, logits, hinges, points 
   const frame = html("div", { class: "square" }, up, board, across);
   dots.forEach((mark, n) => place(mark, points[n]));
   hinges.forEach(([a, b, offset], n) => {
-    // A box that reaches far past the picture: one edge is the hinge, and its inside is "on".
     const length = Math.hypot(a, b) || 1e-9;
     const edge = Math.max(-2 * reach, Math.min(2 * reach, -offset / length));
-    const corner = (out, along) =>
+    const end = (out, along) =>
       `${pixel((a * out - b * along) / length)} ${pixel(-(b * out + a * along) / length)}`;
-    const far = 3 * reach;
-    const corners = [corner(edge, -far), corner(edge, far), corner(far, far), corner(far, -far)];
-    folds[n].setAttribute("d", `M${corners.join("L")}Z`);
+    const line = (look, out) => svg("path", { class: look, d: `M${end(out, -2 * reach)}L${end(out, 2 * reach)}` });
+    // Only a narrow band shades the side that is on, so that the ground keeps its colour.
+    folds[n].append(line("side", edge + (4 * reach) / SIDE), line("edge", edge));
   });
 
   const limit = Math.floor(20 * reach) / 20;
@@ -181,8 +180,7 @@ function plane(source, { feature, axes, reach, features, logits, hinges, points 
         ["patch", `the model says ${feature}`],
         ["ground", `the model says no ${feature}`],
         ["line", "hinge, off"],
-        ["line on", "hinge, on"],
-        ["tint", "the side on which those hinges are on"],
+        ["line on", "hinge, on, with a band along its on side"],
       ),
       columns(
         [frame, result],
@@ -199,8 +197,8 @@ function plane(source, { feature, axes, reach, features, logits, hinges, points 
           html(
             "p",
             features.every(inPlane) ? { hidden: "" } : {},
-            "Every direction outside the plane is held at its average, between yes and no. That " +
-              "leaves these features near undecided, so a push can flip them:",
+            "Every direction outside the plane is held at its average, as in no real sentence. So " +
+              "these answers mean little, however sure they look, and a push can flip them:",
           ),
           ...rows((name) => !inPlane(name)),
         ],
@@ -210,171 +208,110 @@ function plane(source, { feature, axes, reach, features, logits, hinges, points 
   );
 }
 
-/** The one cut of a line that sorts most dots rightly, with either class on either side. */
-function bestCut(places, labels) {
-  const order = places.map((_, n) => n).sort((a, b) => places[a] - places[b]);
-  let right = sum(labels); // with the cut left of every dot, and yes on its right
-  let best = { at: places[order[0]], right: Math.max(right, labels.length - right) };
-  order.slice(0, -1).forEach((n, rank) => {
-    right += labels[n] ? -1 : 1;
-    const [next, score] = [places[order[rank + 1]], Math.max(right, labels.length - right)];
-    if (next > places[n] && score > best.right) best = { at: (places[n] + next) / 2, right: score };
-  });
-  return { at: best.at, accuracy: best.right / labels.length };
+/** Dots between two axes from −reach to reach. `show` moves them, and those beyond are cut off. */
+function scatter(labels, reach, [across, up]) {
+  const [left, below] = [46, 42];
+  const pixel = (value) => (SIDE / 2) * (1 + value / reach);
+  const dots = labels.map(dot);
+  const most = Math.floor(reach);
+  const ticks = Array.from({ length: 2 * most + 1 }, (_, n) => n - most);
+  const text = (tick) => String(tick).replace("-", "−");
+  const tickMarks = ticks.map((tick) => `M${pixel(tick)} ${SIDE}v4M0 ${pixel(tick)}h-4`).join("");
+  const picture = chart(
+    left + SIDE + 2,
+    SIDE + below,
+    `Sentences by ${across} and ${up}`,
+    svg(
+      "g",
+      { class: "scatter", transform: `translate(${left} 0)` },
+      svg("svg", { width: SIDE, height: SIDE }, svg("g", { class: "moving" }, ...dots)),
+      svg("path", { class: "axis", d: `M0 0V${SIDE}H${SIDE}${tickMarks}` }),
+      svg("g", { class: "across" }, ...ticks.map((tick) => label(pixel(tick), SIDE + 18, text(tick)))),
+      svg("g", { class: "up" }, ...ticks.map((tick) => label(-8, pixel(-tick) + 4, text(tick), "end"))),
+      label(SIDE / 2, SIDE + 37, across),
+      svg("g", { transform: "rotate(-90)" }, label(-SIDE / 2, -33, up)),
+    ),
+  );
+  const show = (points) =>
+    points.forEach(([x, y], n) => (dots[n].style.transform = `translate(${pixel(x)}px, ${pixel(-y)}px)`));
+  return { picture, show };
 }
 
-function ladder(source, { feature, labels, rungs }) {
-  const [height, margin] = [190, 8];
-  const dots = labels.map(dot);
-  // Multiples of the golden ratio spread evenly, and are the same at every visit.
-  const jitter = labels.map((_, n) => margin + ((n * 0.6180339887) % 1) * (height - 2 * margin));
-  const cut = svg("path", { class: "cut" });
-  const ends = [label(2, height + 13, "", "start"), label(SIDE - 2, height + 13, "", "end")];
-  const picture = chart(
-    SIDE,
-    height + 18,
-    `Sentences with and without ${feature}, along one unit`,
-    rule(`M${SIDE / 2} 0V${height}M0 ${height}H${SIDE}`),
-    svg("g", { class: "moving" }, ...dots),
-    cut,
-    label(SIDE / 2, height + 13, "0"),
-    ...ends,
-  );
-  const across = html("p", { class: "across" });
-
-  const first = Math.max(0, rungs.findIndex(({ keys }) => keys.length));
-  const option = ({ name }, n) => new Option(name, n, n === first, n === first);
-  const choice = html("select", {}, ...rungs.map(option));
-  const time = slider("training step", {});
-  const play = button("Play", () => (timer ? stop() : start()));
-  const training = html("div", {}, time.row, html("p", { class: "buttons" }, play));
-  const keys = html("div", { class: "keys", role: "group", "aria-label": "Keys" });
-  const every = html("input", { type: "checkbox" });
-  const note = html("p");
-  const scores = [gauge("best cut"), gauge("the model")];
-  let rung, boxes, timer;
-
-  function choose() {
-    rung = rungs[choice.value];
-    const last = rung.frames.length - 1;
-    fill(time.input, { max: last, value: last }, []).value = last;
-    training.hidden = !last;
-    boxes = rung.keys.map(() => html("input", { type: "checkbox" }));
-    keys.replaceChildren(
-      ...(boxes.length > 1 ? [html("label", {}, every, html("b", {}, "all keys"))] : []),
-      ...boxes.map((box, n) => html("label", {}, box, rung.keys[n])),
+/** A bar for each probe, on an axis from 45 to 100%, with lines at chance and at the model. */
+function probeBars({ probes, reader, accuracy: model }) {
+  const along = (share) => percent(Math.max(0, share - 0.45) / 0.55, 2);
+  const mark = (look, side, share) => html("i", { class: look, style: `${side}: ${along(share)}` });
+  const row = ({ name, accuracy }) =>
+    html(
+      "div",
+      { class: name === reader ? "probe reader" : "probe" },
+      html("span", { class: "name" }, name),
+      html(
+        "span",
+        { class: "track" },
+        mark("bar", "width", accuracy),
+        mark("chance", "left", 0.5),
+        mark("model", "left", model),
+      ),
+      html("span", { class: "value" }, percent(accuracy, 1)),
     );
-    note.textContent = boxes.length ? "Switch keys on and off:" : "This head has no key.";
-  }
-  every.oninput = () => boxes.forEach((box) => (box.checked = every.checked));
+  const tick = (value) => html("span", { style: `left: ${along(value / 100)}` }, String(value));
+  return [
+    ...probes.map(row),
+    html("span", { class: "scale" }, ...[50, 60, 70, 80, 90, 100].map(tick)),
+  ];
+}
 
-  function update() {
-    if (rung !== rungs[choice.value]) choose();
-    const { step, accuracy, values } = rung.frames[time.input.value];
-    const on = rung.signs.filter((_, n) => boxes[n].checked);
-    every.checked = on.length === boxes.length;
-    every.indeterminate = on.length > 0 && !every.checked;
-    const places = values.map((value, n) => on.reduce((place, signs) => place * signs[n], value));
-    const reach = Math.max(...values.map(Math.abs)) || 1; // The furthest dot sets the frame.
-    const pixel = (place) => SIDE / 2 + ((SIDE / 2 - margin) * place) / reach;
-    dots.forEach((mark, n) => {
-      mark.style.transform = `translate(${pixel(places[n])}px, ${jitter[n]}px)`;
-    });
-    ends.forEach((end, n) => (end.textContent = "−+"[n] + Number(reach.toPrecision(2))));
-    const best = bestCut(places, labels);
-    cut.setAttribute("d", `M${pixel(best.at)} 0V${height}`);
-    [best.accuracy, accuracy].forEach((share, n) => scores[n].show(share, percent(share), "yes"));
-    time.say(String(step));
-    const names = rung.keys.filter((_, n) => boxes[n].checked);
-    const factors = names.length > 3 ? [`${names.length} keys`] : names;
-    across.textContent = `${[rung.unit, ...factors].join(" × ")} →`;
+/** Whether a probe has read the feature, in words. */
+function outcome(feature, { stripes, probes, reader, accuracy }) {
+  const model = `The model gets ${percent(accuracy, 1)}.`;
+  if (reader === null) {
+    const best = Math.max(...probes.map((probe) => probe.accuracy));
+    return [
+      html("b", {}, `${stripes} stripes: every probe has failed.`),
+      ` The best of the ${probes.length} gets ${percent(best, 1)}, where chance is 50%. ${model}`,
+    ];
   }
-  function stop() {
-    timer = clearInterval(timer);
-    play.textContent = "Play";
-  }
-  function start() {
-    if (time.input.value === time.input.max) time.input.value = 0;
-    play.textContent = "Pause";
-    update();
-    timer = setInterval(() => {
-      time.input.stepUp();
-      update();
-      if (time.input.value === time.input.max) stop();
-    }, 450);
-  }
-
-  const form = mount(
-    source,
-    [
-      html(
-        "p",
-        {},
-        "Each dot is a sentence, placed across by one unit’s value, and up at random. A key is " +
-          "+1 or −1 for each sentence, and switching it on multiplies the value by it. " +
-          "See how many keys it takes to part the classes. For a head that we trained, a slider " +
-          "scrubs through its training, and Play replays it.",
-      ),
-      legend(...classes(feature), ["line cut", "the best single cut"]),
-      columns(
-        [picture, across, html("div", { role: "status" }, ...scores.map(({ row }) => row))],
-        [html("p", {}, html("label", {}, "Head ", choice)), note, keys, training],
-      ),
-      html(
-        "p",
-        {},
-        `The bars are accuracies on ${feature}. The cut is chosen and scored on these ` +
-          `${labels.length} dots, so luck alone lifts it a little above a half.`,
-      ),
-    ],
-    update,
-  );
-  for (const control of [choice, time.input]) control.addEventListener("input", stop);
-  form.addEventListener("reset", stop);
+  const score = percent(probes.find(({ name }) => name === reader).accuracy, 1);
+  return [
+    html("b", {}, `${stripes} stripes: a probe has read ${feature}.`),
+    ` The first to do so is ${reader}, with ${score}. ${model}`,
+  ];
 }
 
 function dial(source, { feature, labels, settings }) {
-  const reach = 4;
-  const titles = {
-    blind: "The best view that a blind probe finds",
-    secret: "Along the secret direction",
-  };
-  const views = Object.entries(titles).map(([key, title]) => {
-    const dots = labels.map(dot);
-    const { board, place } = square(reach, title, svg("g", { class: "moving" }, ...dots));
-    return {
-      panel: html("div", {}, html("p", {}, title), board),
-      show: (setting) => dots.forEach((mark, n) => place(mark, setting[key][n])),
-    };
-  });
+  const names = ["the secret direction", "a direction of noise"];
+  const view = scatter(labels, 3.6, names.map((name) => `${name} (standard deviations)`));
   const knob = slider("the dial", { min: 0, max: settings.length - 1, value: 0 });
-  const [summary, scores] = [html("p"), [gauge("the model"), gauge("best probe")]];
+  const [bars, result] = [html("div", { class: "bars" }), html("p", { class: "outcome", role: "status" })];
+  const axisTitle = html("span", { class: "title" }, `accuracy on ${feature} (%)`);
 
   function update() {
     const setting = settings[knob.input.value];
-    for (const view of views) view.show(setting);
-    knob.say(`m = ${setting.m}`);
-    summary.textContent =
-      `${setting.stripes} stripes. The best probe here is “${setting.probe}”. ` +
-      `The bars are accuracies on ${feature}.`;
-    [setting.accuracy, setting.probe_accuracy].forEach((accuracy, n) =>
-      scores[n].show(accuracy, percent(accuracy, 1), "yes"),
-    );
+    knob.say(`${setting.stripes} stripes`);
+    view.show(setting.secret);
+    bars.replaceChildren(...probeBars(setting), axisTitle);
+    result.replaceChildren(...outcome(feature, setting));
   }
 
+  const lines = legend(["upright chance", "chance"], ["upright model", "the model"]);
   mount(
     source,
     [
       html(
         "p",
         {},
-        "Turn the dial with the slider. Each dot is a sentence, and both panels show the same " +
-          "ones. The axes are in standard deviations.",
+        "Turn the dial to add stripes. Each dot is a sentence. The probes are not told the secret " +
+          `direction. They try in turn, from rigid to flexible, until one reads ${feature}.`,
       ),
-      legend(...classes(feature)),
-      html("div", { class: "views" }, ...views.map(({ panel }) => panel)),
       knob.row,
-      html("div", { role: "status" }, summary, ...scores.map(({ row }) => row)),
+      result,
+      html(
+        "div",
+        { class: "panels" },
+        html("div", {}, html("h3", {}, "What the layer holds"), legend(...classes(feature)), view.picture),
+        html("div", {}, html("h3", {}, "What the probes read"), lines, bars),
+      ),
     ],
     update,
   );
@@ -383,7 +320,7 @@ function dial(source, { feature, labels, settings }) {
 for (const source of document.querySelectorAll("script.play")) {
   const stored = JSON.parse(source.textContent);
   const data = typeof stored === "string" ? JSON.parse(stored) : stored;
-  const explorable = { plane, ladder, dial }[data.kind];
+  const explorable = { plane, dial }[data.kind];
   if (explorable) explorable(source, data);
   else source.remove(); // The still stays.
 }

@@ -1,4 +1,4 @@
-// What every page does: maths, enlarging pictures, sideways scrolling, and remembering folds.
+// What every page does: maths, enlarging pictures, and fitting what is too wide.
 
 window.MathJax = {
   tex2jax: { inlineMath: [["$", "$"]], displayMath: [["$$", "$$"]], processEscapes: true },
@@ -13,6 +13,7 @@ window.MathJax = {
   },
   "fast-preview": { disabled: true },
   menuSettings: { inTabOrder: false },
+  positionToHash: false, // place.js knows better where the reader was.
   showMathMenu: false,
   messageStyle: "none",
   AuthorInit() {
@@ -23,6 +24,7 @@ window.MathJax = {
     MathJax.Hub.Register.StartupHook("End", () => {
       document.documentElement.classList.toggle("typeset", whole);
       watch(".MathJax_Display");
+      dispatchEvent(new Event("typeset"));
     });
   },
 };
@@ -65,54 +67,46 @@ for (const picture of document.querySelectorAll("main img")) {
   fill(zoom, { class: "still", title: "Enlarge" }, [picture]);
 }
 
-/** Keep a table's row names in view while its other columns scroll. */
-function pin(table) {
-  const cells = [...table.querySelectorAll("th, td")];
-  for (const cell of cells) cell.classList.remove("pinned");
-  const edge = table.querySelector("tbody td:not(:first-child)")?.offsetLeft;
-  const places = cells.map((cell) => cell.offsetLeft);
-  // Names that fill the screen would hide the numbers.
-  if (!(edge - places[0] < 0.7 * table.clientWidth)) return;
-  cells.forEach((cell, n) => {
-    cell.classList.toggle("pinned", places[n] < edge);
-    cell.style.left = `${places[n] - places[0]}px`;
-  });
+/** Give each cell its column's name, which it shows once its row is folded onto several lines. */
+function nameCells(table) {
+  const headings = [...(table.tHead?.rows ?? [])].map((row) =>
+    [...row.cells].flatMap((cell) => Array(cell.colSpan).fill(cell.textContent.trim())),
+  );
+  for (const row of table.querySelectorAll("tbody tr")) {
+    // Counted from the right, because a name that spans rows is missing from the later ones.
+    [...row.cells].reverse().forEach((cell, n) => {
+      cell.dataset.column = headings.map((names) => names.at(-1 - n)).filter(Boolean).join(": ");
+      cell.classList.toggle("long", cell.textContent.length > 24);
+    });
+  }
 }
 
-// Whatever is too wide for the page says so, and the keyboard can scroll it.
+// A table that is too wide is set tighter. If that is not enough, its rows are folded.
+const overflows = (box) => box.scrollWidth > box.clientWidth + 1;
+const tables = [...document.querySelectorAll("main table")];
+let fittedTo;
+function fitTables() {
+  if (fittedTo === document.body.clientWidth) return; // A phone's toolbar changes only the height.
+  fittedTo = document.body.clientWidth;
+  for (const table of tables) table.classList.remove("tight", "folded");
+  for (const look of ["tight", "folded"]) {
+    for (const table of tables.filter(overflows)) table.classList.add(look);
+  }
+}
+tables.forEach(nameCells);
+fitTables();
+addEventListener("resize", fitTables);
+
+// Whatever is still too wide for the page says so, and the keyboard can scroll it.
 const widths = new ResizeObserver((entries) => {
   for (const { target: box } of entries) {
-    const scrolls = box.scrollWidth > box.clientWidth + 1;
+    const scrolls = overflows(box);
     requestAnimationFrame(() => box.classList.toggle("scrolls", scrolls));
     if (scrolls) box.tabIndex = 0;
     else box.removeAttribute("tabindex");
-    if (scrolls && box.matches("table")) pin(box);
   }
 });
 function watch(selector) {
   for (const box of document.querySelectorAll(selector)) widths.observe(box);
 }
 watch("main table, main pre");
-
-// The history also keeps which folds are open, for a reader who leaves and comes back.
-const folds = [...document.querySelectorAll("details")];
-const code = folds.filter((fold) => fold.matches(".code"));
-const allCode = document.querySelector("#all-code") ?? html("button");
-const allOpen = () => code.every((fold) => fold.open);
-function remember() {
-  // Each fold reports for itself, and Safari limits how often a page may replace its state.
-  const open = folds.map((fold) => fold.open);
-  if (String(open) !== String(history.state?.open)) history.replaceState({ open }, "");
-  allCode.textContent = allOpen() ? "Fold set-up and drawing code" : "Show all code";
-}
-folds.forEach((fold, n) => {
-  fold.open = Boolean(history.state?.open?.[n]);
-  fold.ontoggle = remember;
-});
-remember();
-addEventListener("hashchange", remember);
-allCode.hidden = !code.length;
-allCode.onclick = () => {
-  const open = !allOpen();
-  for (const fold of code) fold.open = open;
-};

@@ -50,5 +50,4 @@ function mount(source, parts, update) {
   figure.prepend(form);
   update();
   figure.classList.add("live");
-  return form;
 }
