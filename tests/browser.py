@@ -7,10 +7,8 @@ import time
 
 import pytest
 import websocket
-from pages import made_up_dial
 
 from puzzle_helpers import PuzzleError
-from puzzle_helpers.tools.report import notebooks as nb
 from puzzle_helpers.tools.report.publish import build_site, find_browser
 
 FLAGS = [
@@ -22,20 +20,11 @@ PHONE = {"viewport": {"width": 375, "height": 800}, "has_touch": True, "is_mobil
 SETTLED = "!document.querySelector('html:not(.typeset), figure:has(script):not(.live)')"
 
 
-def with_made_up_dial(path, read=nb.read):
-    """A notebook whose dial has no `probes` gets one that has."""
-    for _, details in nb.marked(notebook := read(path), "play"):
-        if '"kind":"dial"' in details["play"] and '"probes"' not in details["play"]:
-            details["play"] = made_up_dial(["a line", "a quadratic"])
-    return notebook
-
-
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
     """The committed notebooks' site."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PUZZLE_HELPERS_REPOSITORY", "git@example.org:me/it.git")
-        patch.setattr(nb, "read", with_made_up_dial)
         return build_site(tmp_path_factory.mktemp("host") / "any" / "path")
 
 
@@ -81,15 +70,18 @@ class Firefox:
 
     def __init__(self, address):
         self.socket = websocket.create_connection(address, timeout=60, suppress_origin=True)
-        self.errors, self.tab = [], {}
+        self.errors, self.tab, self.sent = [], {}, 0
         self.send("session.new", capabilities={})
         self.send("session.subscribe", events=["log.entryAdded"])
         self.tab = {"context": self.send("browsingContext.create", type="tab")["context"]}
 
     def send(self, method, **given):
-        self.socket.send(json.dumps({"id": 1, "method": method, "params": self.tab | given}))
-        while (reply := json.loads(self.socket.recv()))["type"] == "event":
-            self.errors += [reply["params"]["text"]] * (reply["params"]["level"] == "error")
+        self.sent += 1  # so that a late reply to a failed test is not taken for this one's
+        command = {"id": self.sent, "method": method, "params": self.tab | given}
+        self.socket.send(json.dumps(command))
+        while (reply := json.loads(self.socket.recv())).get("id") != self.sent:
+            if reply["type"] == "event" and reply["params"]["level"] == "error":
+                self.errors.append(reply["params"]["text"])
         assert reply["type"] == "success", reply
         return reply["result"]
 

@@ -1,8 +1,10 @@
 """What the built pages hold and where their references lead, read without a browser."""
 
+import json
 import re
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
@@ -110,10 +112,30 @@ def test_a_false_claim_is_never_folded_away_or_left_out(made_up):
         ]
 
 
-def test_the_cover_is_among_the_front_pages_answers_and_in_no_chapter(made_up):
-    shown = {name for name, page in made_up.items() if page.select("#task2_cover")}
-    assert shown == {"index.html", "report.html"}
+def test_the_cover_is_among_the_front_pages_answers_and_once_on_paper(made_up):
+    shown = [name for name, page in sorted(made_up.items()) for _ in page.select("#task2_cover")]
+    assert shown == ["index.html", "report.html", "task2_b.html"]
     assert made_up["index.html"].select("details.reveal #task2_cover")
+
+
+def test_the_committed_cover_closes_its_chapter(committed):
+    cover = committed["index.html"].select_one(".cover figure")["id"]
+    end = committed[f"{nb.NAMES[-1]}.html"].select_one(".end")
+    assert end.find_previous(["figure", "table", "h2"]).get("id") == cover
+
+
+def test_the_committed_dial_has_what_its_script_needs(committed):
+    stored = [json.loads(each.text) for page in committed.values() for each in page.select(".play")]
+    plays = {play["kind"]: play for play in map(json.loads, stored)}
+    assert set(plays) == {"plane", "dial"}
+    for setting in plays["dial"]["settings"]:
+        names = [probe["name"] for probe in setting["probes"]]
+        assert names and len(set(names)) == len(names) and setting["reader"] in [*names, None]
+        assert all(0 <= each["accuracy"] <= 1 for each in [setting, *setting["probes"]])
+        assert np.shape(setting["secret"]) == (len(plays["dial"]["labels"]), 2)
+        # The axes say "standard deviations".
+        assert np.mean(setting["secret"], 0) == pytest.approx([0, 0], abs=0.25)
+        assert np.std(setting["secret"], 0) == pytest.approx([1, 1], abs=0.25)
 
 
 def test_no_reference_of_the_committed_notebooks_dangles(committed):

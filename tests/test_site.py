@@ -31,10 +31,9 @@ pytest_plugins = ["browser"]
 pytestmark = pytest.mark.slow
 NOTEBOOKS = {name: nb.read(nb.source_folder() / f"{name}.ipynb") for name in nb.NAMES}
 FIGURES = {
-    details["figure"]: details | {"tags": nb.tags(cell)}
+    details["figure"]: details
     for notebook in NOTEBOOKS.values()
-    for cell in notebook.cells
-    for _, details in nb.marked(new_notebook(cells=[cell]), "figure")
+    for _, details in nb.marked(notebook, "figure")
 }
 PLAYS = [each["play"] for each in FIGURES.values() if "play" in each]
 PLAYS = [json.loads(play) if isinstance(play, str) else play for play in PLAYS]
@@ -221,9 +220,7 @@ FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(
 def assert_whole(page, site, name):
     page.evaluate(FRAMES)
     facts = page.evaluate(FACTS)
-    own = [
-        each for each in FIGURES if each[:5] == name[:5] and "cover" not in FIGURES[each]["tags"]
-    ]
+    own = [each for each in FIGURES if each[:5] == name[:5]]
     assert facts["figures"] == own and facts["maths"] and not facts["faults"] and not facts["tex"]
     assert facts["explorables"] == sum("play" in FIGURES[each] for each in own)
     assert all((site / link.split("#")[0]).exists() for link in facts["links"])
@@ -333,7 +330,7 @@ PLACE = """[
   document.activeElement.closest("#task1_late, .reference")?.localName,
   document.querySelectorAll("details[open]").length,
 ]"""
-PAUSE = "new Promise(done => setTimeout(done, 350))"
+PAUSE = "new Promise(done => setTimeout(done, 450))"
 
 
 def assert_at(page, place):
@@ -375,7 +372,7 @@ def test_enlarging_reloading_and_back_keep_the_place_and_the_focus(odd_site, vis
     assert page.evaluate("[scrollY, document.activeElement.textContent]") == [0, "More"]
 
 
-def test_enlarging_and_reloading_keep_the_place_in_firefox(odd_site, firefox):
+def test_enlarging_reloading_and_back_keep_the_place_in_firefox(odd_site, firefox):
     firefox.visit(odd_site / "task1_lda.html")
     for _ in range(2):
         firefox.drag(".contents .appendix a")
@@ -388,6 +385,10 @@ def test_enlarging_and_reloading_keep_the_place_in_firefox(odd_site, firefox):
     firefox.drag("dialog button")
     assert_at(firefox, place)
     firefox.send("browsingContext.reload", wait="complete")
+    firefox.settle()
+    assert_at(firefox, place)
+    firefox.visit(odd_site / "index.html")
+    firefox.send("browsingContext.traverseHistory", delta=-1)
     firefox.settle()
     assert_at(firefox, place)
 

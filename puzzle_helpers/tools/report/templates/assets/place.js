@@ -18,7 +18,6 @@ function remember() {
     top: Math.round(passages[passage]?.getBoundingClientRect().top ?? 0),
     focus: controls().indexOf(document.activeElement),
   };
-  // Safari limits how often a page may replace its state.
   if (JSON.stringify(place) !== JSON.stringify(history.state)) history.replaceState(place, "");
 }
 
@@ -55,15 +54,19 @@ addEventListener("popstate", ({ state }) => {
   if (state && !following) requestAnimationFrame(() => restore(state));
 });
 
-let pause;
-for (const type of ["scroll", "toggle", "focusin", "hashchange"]) {
-  const soon = () => {
-    clearTimeout(pause);
-    pause = setTimeout(remember, 200);
-  };
-  addEventListener(type, soon, { capture: true });
+// Safari lets a page replace its state 100 times in 30 seconds.
+let due = false;
+function rememberSoon() {
+  if (due) return;
+  due = true;
+  setTimeout(() => {
+    due = false;
+    remember();
+  }, 320);
 }
-addEventListener("beforeunload", remember);
+for (const type of ["scroll", "toggle", "focusin", "hashchange"]) {
+  addEventListener(type, rememberSoon, { capture: true });
+}
 
 const code = folds.filter((fold) => fold.matches(".code"));
 const allCode = document.querySelector("#all-code") ?? html("button");
