@@ -565,7 +565,8 @@ def test_the_plane_has_the_colours_of_its_legend_and_of_the_stills(figure):
 
 # The dial's two panels, as the middle and the right edge of each mark on the screen.
 DIAL = """figure => Object.fromEntries(
-  [".across text", ".up text", ".scale span", ".bar", ".track .chance", ".track .model"].map(part => [
+  [".across text", ".up text", ".scale span", ".bar", ".track .chance", ".track .model"]
+  .map(part => [
     part,
     [...figure.querySelectorAll(part)].map(mark => mark.getBoundingClientRect())
       .map(box => [box.x + box.width / 2, box.y + box.height / 2, box.right]),
