@@ -1,4 +1,4 @@
-"""Fixtures that drive an installed browser. PYTEST_DONT_REWRITE, as tests import it too."""
+"""The built site, and browsers to drive. PYTEST_DONT_REWRITE, as tests import it too."""
 
 import json
 import shutil
@@ -9,15 +9,23 @@ import pytest
 import websocket
 
 from puzzle_helpers import PuzzleError
-from puzzle_helpers.tools.report.publish import find_browser
+from puzzle_helpers.tools.report.publish import build_site, find_browser
 
 FLAGS = [
     "--enable-unsafe-swiftshader",
     "--disable-gpu-compositing",
     "--disable-background-networking",
 ]
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 375, "height": 800}, "has_touch": True, "is_mobile": True}
 SETTLED = "!document.querySelector('html:not(.typeset), figure:has(script):not(.live)')"
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The committed notebooks' site."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PUZZLE_HELPERS_REPOSITORY", "git@example.org:me/it.git")
+        return build_site(tmp_path_factory.mktemp("host") / "any" / "path")
 
 
 @pytest.fixture(scope="module")
@@ -62,15 +70,18 @@ class Firefox:
 
     def __init__(self, address):
         self.socket = websocket.create_connection(address, timeout=60, suppress_origin=True)
-        self.errors, self.tab = [], {}
+        self.errors, self.tab, self.sent = [], {}, 0
         self.send("session.new", capabilities={})
         self.send("session.subscribe", events=["log.entryAdded"])
         self.tab = {"context": self.send("browsingContext.create", type="tab")["context"]}
 
     def send(self, method, **given):
-        self.socket.send(json.dumps({"id": 1, "method": method, "params": self.tab | given}))
-        while (reply := json.loads(self.socket.recv()))["type"] == "event":
-            self.errors += [reply["params"]["text"]] * (reply["params"]["level"] == "error")
+        self.sent += 1  # so that a late reply to a failed test is not taken for this one's
+        command = {"id": self.sent, "method": method, "params": self.tab | given}
+        self.socket.send(json.dumps(command))
+        while (reply := json.loads(self.socket.recv())).get("id") != self.sent:
+            if reply["type"] == "event" and reply["params"]["level"] == "error":
+                self.errors.append(reply["params"]["text"])
         assert reply["type"] == "success", reply
         return reply["result"]
 
@@ -83,6 +94,9 @@ class Firefox:
     def visit(self, path):
         self.send("browsingContext.setViewport", viewport=PHONE["viewport"])
         self.send("browsingContext.navigate", url=path.as_uri(), wait="complete")
+        self.settle()
+
+    def settle(self):
         self.evaluate(f"new Promise(done => setInterval(() => {SETTLED} && done(), 50))")
 
     def drag(self, selector, right=0, down=0):
