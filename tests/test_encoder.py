@@ -82,6 +82,18 @@ def test_only_a_long_encoding_shows_progress_and_only_the_first_time(
     assert embeddings[::25] == pytest.approx(model.encode(texts[::25]), abs=1e-5)
 
 
+@pytest.mark.parametrize(("setting", "threads"), [("", 3), ("1", 1), ("2,1", 2), ("0", 3)])
+def test_encoding_takes_every_core_unless_told_otherwise(
+    model, monkeypatch, empty_cache, setting, threads
+):
+    seen, before = set(), torch.get_num_threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    with model[0].register_forward_pre_hook(lambda *_: seen.add(torch.get_num_threads())):
+        encode(TEXTS)
+    assert seen == {threads} and torch.get_num_threads() == before
+
+
 def test_a_folder_without_its_tokenizer_is_refused(snapshot, tmp_path):
     shutil.copytree(snapshot, tmp_path / "e", ignore=shutil.ignore_patterns("*token*", "vocab.*"))
     with pytest.raises(PuzzleError, match="cannot load the encoder"):

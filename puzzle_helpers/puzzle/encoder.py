@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -46,7 +47,8 @@ def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
     from joblib import cpu_count
 
     model = _load(name, state)
-    torch.set_num_threads(cpu_count())  # The one step that gains from threads.
+    limit = re.match(r"[1-9]\d*", os.environ.get("OMP_NUM_THREADS", ""))
+    torch.set_num_threads(int(limit[0]) if limit else cpu_count())  # Only this step gains by them.
     lengths = np.ones(len(texts), int)  # A static encoder has no padding and no limit.
     if callable(model.tokenizer):
         lengths = np.array([len(model.tokenizer(t, verbose=False)["input_ids"]) for t in texts])
