@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from os.path import lexists
 from pathlib import Path
 
 from filelock import FileLock
@@ -72,11 +73,11 @@ def replace_all(moves: dict[Path, Path], folder: Path) -> None:
             place.parent.mkdir(parents=True, exist_ok=True)
             backup = folder / f"previous-{number}-{place.name}"
             for source, target in [(place, backup), (new, place)]:
-                if source is new or source.exists():
+                if source is new or lexists(source):
                     undo.append((target, source))
                     shutil.move(source, target)
     except BaseException:
         for source, target in reversed(undo):
-            if source.exists() and not target.exists():
+            if lexists(source) and not lexists(target):
                 shutil.move(source, target)
         raise

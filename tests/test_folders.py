@@ -185,6 +185,15 @@ def test_nothing_is_written_through_a_link(folder, tmp_path):
     assert contents(shared) == before and load_puzzle(folder).head.sizes[1] == 9
 
 
+def test_a_failed_replacement_puts_back_a_relative_link(tmp_path):
+    (tmp_path / "best.pt").write_text("mine")
+    (link := tmp_path / "model.pt").symlink_to("best.pt")
+    with storage.scratch(tmp_path) as stage, pytest.raises(FileNotFoundError):
+        (stage / "new").touch()
+        storage.replace_all({stage / "new": link, stage / "absent": tmp_path / "other"}, stage)
+    assert link.readlink() == Path("best.pt") and link.read_text() == "mine"
+
+
 def test_of_two_candidate_files_the_one_read_is_named(folder):
     (folder / "data/train.csv").write_text("corrected")
     save_file(Head().state_dict(), folder / "model.safetensors")
