@@ -78,7 +78,8 @@ def test_only_a_long_encoding_shows_progress_and_only_the_first_time(
     encode(TEXTS)
     for _ in range(2):
         embeddings, _ = encode(texts)
-    assert capsys.readouterr().out == "encoding 101 sentences 5\n"
+    # One batch for the soup, and three of up to 39 texts for those of 52 tokens.
+    assert capsys.readouterr().out == "encoding 101 sentences 4\n"
     assert embeddings[::25] == pytest.approx(model.encode(texts[::25]), abs=1e-5)
 
 
@@ -89,8 +90,13 @@ def test_encoding_takes_every_core_unless_told_otherwise(
     seen, before = set(), torch.get_num_threads()
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
-    with model[0].register_forward_pre_hook(lambda *_: seen.add(torch.get_num_threads())):
-        encode(TEXTS)
+
+    def watched(_, texts, **how):
+        seen.add(torch.get_num_threads())
+        return np.eye(len(texts), 384)
+
+    monkeypatch.setattr(type(model), "encode", watched)
+    encode(TEXTS)
     assert seen == {threads} and torch.get_num_threads() == before
 
 
