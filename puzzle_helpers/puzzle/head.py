@@ -122,7 +122,7 @@ class Head(nn.Module):
             with self.evaluating(), torch.no_grad():
                 rows = _copy(part(torch.from_numpy(rows).to(dtype)))
         else:
-            for step in self.layers[steps]:
+            for step in list(self.layers)[steps]:
                 if isinstance(step, nn.Linear):
                     rows = rows @ _copy(step.weight).T
                     rows += _copy(step.bias)
