@@ -78,8 +78,26 @@ def test_only_a_long_encoding_shows_progress_and_only_the_first_time(
     encode(TEXTS)
     for _ in range(2):
         embeddings, _ = encode(texts)
-    assert capsys.readouterr().out == "encoding 101 sentences 5\n"
+    # One batch for the soup, and three of up to 39 texts for those of 52 tokens.
+    assert capsys.readouterr().out == "encoding 101 sentences 4\n"
     assert embeddings[::25] == pytest.approx(model.encode(texts[::25]), abs=1e-5)
+
+
+@pytest.mark.parametrize(("setting", "threads"), [("", 3), ("1", 1), ("2,1", 2), ("0", 3)])
+def test_encoding_takes_every_core_unless_told_otherwise(
+    model, monkeypatch, empty_cache, setting, threads
+):
+    seen, before = set(), torch.get_num_threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+
+    def watched(_, texts, **how):
+        seen.add(torch.get_num_threads())
+        return np.eye(len(texts), 384)
+
+    monkeypatch.setattr(type(model), "encode", watched)
+    encode(TEXTS)
+    assert seen == {threads} and torch.get_num_threads() == before
 
 
 def test_a_folder_without_its_tokenizer_is_refused(snapshot, tmp_path):
