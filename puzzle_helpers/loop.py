@@ -64,9 +64,7 @@ def train(
     losses: list[float] = []
     epoch = 0
     with learning(), bar("training", total=steps) as progress, ExitStack() as stack:
-        torch.set_flush_denormal(
-            True
-        )  # Weight decay drives weights into a range that CPUs crawl in.
+        torch.set_flush_denormal(True)  # Weight decay leads to such numbers, which are slow.
         stack.callback(torch.set_flush_denormal, False)
         while len(losses) < steps:
             order = torch.from_numpy(np.fromiter(sampler, np.int64))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from threading import RLock
 from typing import Any
-from uuid import uuid4
 from weakref import WeakSet
 
 from tqdm import tqdm
@@ -15,6 +14,7 @@ from tqdm import tqdm
 PROGRESS_FILE = "PUZZLE_HELPERS_PROGRESS"  # Set for a process whose parent shows its bars.
 QUIET = 15  # seconds between the lines of a log
 _FORMAT = "{desc} {percentage:3.0f}% |{bar:10}| [{elapsed}] {remaining} left{postfix}"
+_cells: set[str] = set()  # the runs of a notebook's cells that have an output for their bars
 
 
 def tell(line: str) -> None:
@@ -28,7 +28,7 @@ def bar(title: str, items: Iterable[Any] | None = None, total: int | None = None
 
 def last_progress(file: Path) -> tuple[float, str]:
     """The share that another process has done of its long job, and the job's title and time."""
-    lines = file.read_text().splitlines() if file.exists() else []
+    *lines, _unfinished = (file.read_text() if file.exists() else "").split("\n")
     return json.loads(lines[-1]) if lines else (0.0, "")
 
 
@@ -40,7 +40,7 @@ class Bar(tqdm):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.outer = max(self._open, key=lambda other: other.start_t, default=None)
-        self.part, self.logged, self.output = (0, 0.0), 0.0, uuid4().hex
+        self.part, self.logged = (0, 0.0), 0.0
         super().__init__(*arguments, **options)
         self._open.add(self)
 
@@ -74,10 +74,7 @@ class Bar(tqdm):
                 with Path(file).open("a") as lines:
                     print(json.dumps([share, line and brief]), file=lines)
         elif type(sys.stderr).__module__.startswith("ipykernel"):
-            from IPython.display import display
-
-            data = {"text/plain": line} if line else {}
-            display(data, raw=True, display_id=self.output, update=self in self._open or not line)
+            _show_in_cell(line)
         elif sys.stderr.isatty():
             return super().display(msg, pos)
         elif line and state["elapsed"] > self.logged + QUIET:
@@ -88,6 +85,15 @@ class Bar(tqdm):
     def close(self) -> None:
         self._open.discard(self)
         super().close()
+
+
+def _show_in_cell(line: str) -> None:
+    """A cell's bars share one output, as JupyterLab hides whatever comes after the fiftieth."""
+    from IPython.display import display
+
+    cell = sys.stderr.parent_header.get("msg_id", "progress")  # type: ignore[union-attr]
+    display({"text/plain": line} if line else {}, raw=True, display_id=cell, update=cell in _cells)
+    _cells.add(cell)
 
 
 Bar.set_lock(RLock())  # tqdm's own is a semaphore, which a stopped worker would leak.

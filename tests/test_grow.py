@@ -21,7 +21,7 @@ from puzzle_helpers import (
 )
 from puzzle_helpers.analysis.gradients import reading
 from puzzle_helpers.analysis.keys import find_keys
-from puzzle_helpers.analysis.scorecards import turns
+from puzzle_helpers.analysis.spirals import turns
 from puzzle_helpers.loop import seeded
 from puzzle_helpers.plots import regions
 from puzzle_helpers.training.shapes import TURNS

@@ -61,7 +61,13 @@ def test_a_log_gets_a_few_plain_lines(clock, capsys):
     assert not said.out and said.err.count(" left\n") == 3 and "\r" not in said.err
 
 
-def test_a_notebook_gets_one_output_which_ends_empty():
+def test_a_line_that_is_still_being_written_is_not_read(tmp_path):
+    assert progress.last_progress(file := tmp_path / "progress") == (0, "")
+    file.write_text('[0.5, "job"]\n[0.6, "j')
+    assert progress.last_progress(file) == [0.5, "job"]
+
+
+def test_each_cell_gets_one_output_which_ends_empty():
     lines = []
 
     class Watching(NotebookClient):
@@ -71,7 +77,8 @@ def test_a_notebook_gets_one_output_which_ends_empty():
 
     code = "import time\nfrom puzzle_helpers.progress import bar\n"
     code += "for _ in bar('job', 'ab'): time.sleep(0.3)"
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
-    (output,) = Watching(notebook).execute().cells[0].outputs
-    assert output.data == {} and lines[0].startswith("job   0%")
+    cells = map(nbformat.v4.new_code_cell, [code, "for _ in range(60): list(bar('short', 'a'))"])
+    notebook = Watching(nbformat.v4.new_notebook(cells=list(cells))).execute()
+    assert [[output.data for output in cell.outputs] for cell in notebook.cells] == [[{}], [{}]]
+    assert lines[0].startswith("job   0%") and lines[-1].startswith("short")
     assert re.fullmatch(r"job  50% .* \d\d:\d\d left", lines[1])

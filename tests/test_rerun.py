@@ -200,6 +200,21 @@ def test_in_parallel_keeps_the_order_of_hits_and_misses(notebook, cores):
     assert (results[0][1] == os.getpid()) == (cores == 1)
 
 
+def test_an_edited_loss_reruns_only_the_calls_that_use_it(notebook, cores):
+    cell = """
+def plain(n): return n
+def penalty(n): return ? * n
+def monitored(n): return plain(n) + penalty(n)
+def trained(loss, seed): return loss(seed), os.urandom(8)
+runs = in_parallel(trained, [(loss, seed) for loss in (plain, monitored) for seed in (1, 2)])
+"""
+    exec(cell.replace("?", "10"), notebook)
+    before = notebook["runs"]
+    exec(cell.replace("?", "20"), notebook)
+    assert [value for value, _ in notebook["runs"]] == [1, 2, 21, 42]
+    assert notebook["runs"][:2] == before[:2]
+
+
 def test_in_parallel_runs_a_decorator(notebook, cores):
     exec("def d(f): return functools.wraps(f)(lambda n: -f(n))\n@d\ndef f(n): return n", notebook)
     assert cache.in_parallel(notebook["f"], [(1,), (2,)]) == [-1, -2]
