@@ -260,7 +260,15 @@ def slow(n):
     assert 0 < share < 1 and re.fullmatch(r"slow, [\d:]+ left", text)
 
 
-def test_an_interrupt_is_quiet_and_keeps_finished_runs(notebook, monkeypatch, capfd):
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with interrupts ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_is_quiet_and_keeps_finished_runs(notebook, interruptible, monkeypatch, capfd):
     monkeypatch.setattr(workers, "worker_count", lambda: 2)
     cell = """
 def f(n, caller):

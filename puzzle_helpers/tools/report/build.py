@@ -64,7 +64,7 @@ def build_report(
             if each.get("puzzle_dir"):  # Left in the cell by a reader; ours must win over it.
                 changed[name]["puzzle_dir"] = ""
         progress("Running the notebooks (some minutes the first time)")
-        executed = execute(prepared, changed, environment, stage / "notebooks", not standard)
+        executed = execute(prepared, changed, environment, stage, not standard)
         progress("Writing figures and pages")
         for name, notebook in executed.items():
             nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")

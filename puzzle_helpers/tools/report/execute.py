@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import signal
 import subprocess
 from collections.abc import Mapping
@@ -11,18 +10,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from nbformat import NotebookNode
-from papermill.iorw import local_file_io_cwd
+from papermill.engines import NBClientEngine
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
 
 from puzzle_helpers.cache.workers import ONE_THREAD
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.essay import EndOfChapter
 from puzzle_helpers.progress import PROGRESS_FILE, bar, last_progress
-from puzzle_helpers.tools.report.notebooks import read, tidy
+from puzzle_helpers.tools.report.notebooks import tidy
 
 
 class _Kernel(KernelManager):
@@ -39,8 +38,8 @@ class _Run:
     """One notebook's kernel, and the place that it has reached."""
 
     def __init__(self, name: str, notebook: NotebookNode, folder: Path, may_end: bool) -> None:
-        self.name, self.notebook, self.may_end = name, notebook, may_end
-        self.path, self.progress_file = folder / f"{name}.ipynb", folder.parent / f"{name}.progress"
+        self.name, self.notebook, self.may_end = name, load_notebook_node(notebook), may_end
+        self.progress_file = folder.resolve() / f"{name}.progress"
         self.place, self.share, self.done = "start-up", 0.0, False
         # With no folders to search, a user's own "python3" kernel cannot take the place of ours.
         self.kernel = _Kernel(
@@ -51,7 +50,7 @@ class _Run:
     def before_cell(self, cell: NotebookNode, cell_index: int) -> None:
         first_line = cell.source.strip().partition("\n")[0][:60]
         self.place = f"cell {cell_index + 1} (`{first_line}`)"
-        self.share = cell_index / (len(self.notebook.cells) + 1)  # One may be injected.
+        self.share = cell_index / len(self.notebook.cells)
 
     def after_cell(self, execute_reply: Any, **cell: Any) -> None:
         """papermill would take some ways of quitting for success."""
@@ -63,16 +62,14 @@ class _Run:
             raise RuntimeError(f"{kind}: {reply.get('evalue') or 'it ended the notebook early'}")
 
     def execute(self, values: dict[str, Any]) -> NotebookNode:
-        nbformat.write(self.notebook, self.path)
-        template = re.sub("[{}]", r"\g<0>\g<0>", str(self.path))  # papermill formats its paths.
+        if values:
+            self.notebook = parameterize_notebook(self.notebook, values)
         try:
-            with suppress(papermill.PapermillExecutionError):  # an ending that `after_cell` allows
-                papermill.execute_notebook(
-                    template, template, values, km=self.kernel, progress_bar=False,
-                    on_cell_start=self.before_cell, on_cell_executed=self.after_cell,
-                    request_save_on_cell_execute=False, autosave_cell_every=0,
-                    iopub_timeout=600,  # A busy machine delays a cell's output.
-                )  # fmt: skip
+            executed = NBClientEngine.execute_notebook(
+                self.notebook, "python3", km=self.kernel, progress_bar=False, autosave_cell_every=0,
+                on_cell_start=self.before_cell, on_cell_executed=self.after_cell,
+                iopub_timeout=600,  # A busy machine delays a cell's output.
+            )  # fmt: skip
         except RuntimeError as error:  # or the kernel died, for want of memory perhaps
             cause = " ".join(str(error).split())
             raise PuzzleError(f"{self.name} failed in {self.place}: {cause}") from error
@@ -81,9 +78,6 @@ class _Run:
                 self.kernel.opened.stop_channels()
         self.kill()  # Its memory is of use to the others.
         self.done = True
-        executed = read(self.path)
-        markers = {"papermill-error-cell-tag"}  # papermill's red banners round an early ending
-        executed.cells = [c for c in executed.cells if not markers & set(c.metadata["tags"])]
         return tidy(executed)
 
     def kill(self) -> None:
@@ -115,13 +109,12 @@ def execute(
     try:
         for run in runs:
             run.kernel.start_kernel(
-                env=variables | {PROGRESS_FILE: str(run.progress_file.resolve())},
+                env=variables | {PROGRESS_FILE: str(run.progress_file)},
                 stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
                 extra_arguments=["--HistoryManager.enabled=False", "--ignore-cwd"],
             )  # fmt: skip
             print(getattr(run.kernel.provisioner, "pgid", None) or "", file=guard.stdin, flush=True)
-        # papermill keeps one working folder for all threads, and each puts back what it found.
-        with local_file_io_cwd(), bar("notebooks", total=1) as progress:
+        with bar("notebooks", total=1) as progress:
             jobs = {run.name: pool.submit(run.execute, values[run.name]) for run in runs}
             while left := [run for run in runs if not run.done]:
                 last = min(left, key=lambda run: run.share)
