@@ -48,8 +48,9 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
         walk.key(function)  # once for all the calls
     jobs = [_Call((function, tuple(args), {}), walk.fork()) for args in listed]
     if missing := [job for job in jobs if job.key and not job.read()]:
+        tasks = {job: functools.partial(_fill, job.parts, job.key) for job in missing}
         try:
-            with closing(in_workers(missing[0].name, _fill, missing)) as finished:
+            with closing(in_workers(missing[0].name, tasks)) as finished:
                 for job in finished:  # The key is made again, as an uncached run may change things.
                     job.found = [_Call(job.parts, Walk()).result()]
         except KeyboardInterrupt:
@@ -57,9 +58,9 @@ def in_parallel(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) ->
     return [job.result() for job in jobs]
 
 
-def _fill(call: "_Call") -> None:
+def _fill(parts: tuple[Any, Any, Any], key: str) -> None:
     """A worker may have imported other code than the caller has, and then its key differs."""
-    if _Call(call.parts, Walk()).key == call.key:
+    if (call := _Call(parts, Walk())).key == key:
         call.compute()
 
 

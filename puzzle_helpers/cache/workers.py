@@ -4,7 +4,7 @@ import functools
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from multiprocessing import parent_process
 from pathlib import Path
@@ -30,8 +30,8 @@ def worker_count() -> int:
     return 1 if parent_process() else min(MOST_WORKERS, cpu_count())
 
 
-def in_workers(title: str, task: Callable[[Any], None], jobs: list[Any]) -> Iterator[Any]:
-    """Each job, once a worker has tried `task(job)` or none can. A bar shows how far they are."""
+def in_workers(title: str, jobs: Mapping[Any, Callable[[], None]]) -> Generator[Any, None, None]:
+    """Each job (a key), once a worker has tried its task or none can. A bar shows the progress."""
     count = worker_count()
     if min(count, len(jobs)) == 1:
         yield from bar(title, jobs)
@@ -44,7 +44,7 @@ def in_workers(title: str, task: Callable[[Any], None], jobs: list[Any]) -> Iter
                     number, job = waiting.pop(0)
                     file = Path(folder, str(number))
                     setting = Path.cwd(), sys.path, os.environ | {PROGRESS_FILE: str(file)}
-                    running[_pool(count).submit(_work, *setting, _parcel(task, job))] = job, file
+                    running[_pool(count).submit(_work, *setting, _parcel(jobs[job]))] = job, file
                 for future in wait(running, 0.5, FIRST_COMPLETED).done:
                     if isinstance(error := future.exception(), PuzzleError | BrokenExecutor):
                         raise error
@@ -57,10 +57,10 @@ def in_workers(title: str, task: Callable[[Any], None], jobs: list[Any]) -> Iter
             raise
 
 
-def _parcel(task: Callable[[Any], None], job: Any) -> bytes:
+def _parcel(task: Callable[[], None]) -> bytes:
     try:
-        return dumps((task, job))
-    except Exception:  # A job may refuse to be pickled in any way it likes.
+        return dumps(task)
+    except Exception:  # A task may refuse to be pickled in any way it likes.
         return b""
 
 
@@ -83,5 +83,4 @@ def _work(folder: Path, path: list[str], variables: dict[str, str], parcel: byte
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables | ONE_THREAD)
-    task, job = loads(parcel)
-    task(job)
+    loads(parcel)()
