@@ -36,7 +36,8 @@ def in_workers(title: str, jobs: Mapping[Any, Callable[[], None]]) -> Generator[
     if min(count, len(jobs)) == 1:
         yield from bar(title, jobs)
         return
-    waiting, running = list(enumerate(jobs)), {}
+    waiting = list(enumerate(jobs))
+    running: dict[Any, tuple[Any, Path]] = {}  # each future, with its job and its progress file
     with bar(title, total=len(jobs)) as progress, TemporaryDirectory() as folder:
         try:
             while waiting or running:
