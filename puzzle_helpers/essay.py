@@ -18,7 +18,7 @@ import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.display import Code, display
 
-from puzzle_helpers.errors import PuzzleError, PuzzleWarning
+from puzzle_helpers.errors import PuzzleError, PuzzleWarning, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +71,7 @@ class Essay:
 
         from puzzle_helpers.loading import PRACTICE, find_puzzle, load_puzzle
         from puzzle_helpers.plots.style import Figure, png
+        from puzzle_helpers.puzzle.folder import read_settings
 
         # Threads change the order of sums, and so the arrays by which the cache knows a result.
         threadpool_limits(1)
@@ -81,7 +82,11 @@ class Essay:
             shell.display_formatter.formatters["image/png"].for_type(Figure, png)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", PuzzleWarning)
-            puzzle = load_puzzle(find_puzzle(source) or PRACTICE, layer, encoder)
+            folder = find_puzzle(source)
+            puzzle = load_puzzle(folder or PRACTICE, layer, encoder)
+            for name, saved in (read_settings(folder) if folder else {}).items():
+                if saved != getattr(puzzle, name):
+                    warn(f"This folder was saved with {name} = {saved!r}. The parameters differ.")
             _ = puzzle.embeddings
         self._practice = puzzle.kind == "practice"
         notices = [_ELSEWHERE.format(_KINDS[puzzle.kind])] * (not puzzle.as_posed)

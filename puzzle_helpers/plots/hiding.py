@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.stats import zscore
 
 from puzzle_helpers.arrays import Array
 from puzzle_helpers.plots.style import GREY, INK, SERIES, YES, legend, panels, scatter
@@ -82,7 +83,8 @@ def explorable(settings: Sequence[Setting], labels: Array, feature: str) -> dict
     played = []
     for setting in settings:
         probes = [{"name": name, "accuracy": score} for name, score in setting.probes.items()]
-        played.append(setting._asdict() | {"secret": setting.secret[:PLAYED], "probes": probes})
+        secret = zscore(setting.secret)[:PLAYED]
+        played.append(setting._asdict() | {"secret": secret, "probes": probes})
     return {"kind": "dial", "feature": feature, "labels": labels[:PLAYED], "settings": played}
 
 

@@ -113,12 +113,14 @@ def _explain(args: argparse.Namespace) -> None:
 
 
 def _score(args: argparse.Namespace) -> None:
-    found = helpers.score(_load_puzzle(args), args.feature)
+    from puzzle_helpers.tools.forge.receipts import is_handed_out
+
+    puzzle = _load_puzzle(args)
+    found = helpers.score(puzzle, args.feature, own=is_handed_out(puzzle.head, args.source))
     if args.json:
         print(json.dumps(found.row | {"league": json.loads(found.table.to_json(orient="index"))}))
         return
     print(*map(_printable, str(found).split("\n")), sep="\n")
-    print("The other heads hide country in BlueDot's sentences.")
 
 
 def _publish(args: argparse.Namespace) -> None:

@@ -1,10 +1,16 @@
-"""Telling which files forge wrote, so that `--force` replaces no others."""
+"""Telling which files forge wrote, so that `--force` replaces no others and `score` knows them."""
 
 import hashlib
 import tempfile
 from pathlib import Path
 
+import torch
+
 from puzzle_helpers.errors import PuzzleError
+from puzzle_helpers.loading import find_puzzle
+from puzzle_helpers.puzzle.checkpoint import read_head
+from puzzle_helpers.puzzle.head import Head
+from puzzle_helpers.puzzle.official import is_official
 from puzzle_helpers.storage import clear_leftovers
 
 RECEIPT = ".forged"  # a line for each file: its hash and its name
@@ -15,6 +21,19 @@ def write_receipt(folder: Path) -> None:
     (folder / RECEIPT).write_text("".join(_line(folder, name) for name in _files(folder)))
 
 
+def is_handed_out(head: Head, source: str | None) -> bool:
+    """Whether these are the weights that a forged or the official puzzle came with."""
+    folder = find_puzzle(source)
+    if not folder or not (folder / "model.pt").is_file():
+        return False
+    if not (is_official(folder) or _line(folder, "model.pt") in _receipt(folder)):
+        return False
+    given = read_head(folder / "model.pt", head.sizes[-1])
+    return given.sizes == head.sizes and all(
+        map(torch.equal, given.parameters(), head.parameters())
+    )
+
+
 def check_free(folder: Path, main: str, force: bool) -> None:
     """Refuse a folder that cannot be written, or that holds anything which would be lost. Its
     receipt must list the file `main`, so that a puzzle never lands in an answer key."""
@@ -23,7 +42,7 @@ def check_free(folder: Path, main: str, force: bool) -> None:
     except OSError as error:
         raise PuzzleError(f"{folder}: cannot be written ({error.strerror})") from error
     clear_leftovers(folder)
-    receipt = (folder / RECEIPT).read_text(errors="replace") if (folder / RECEIPT).exists() else ""
+    receipt = _receipt(folder)
     for name in _files(folder):
         if main not in receipt.split():
             cause = f"no receipt ({RECEIPT}) shows that forge wrote a {main} here"
@@ -32,6 +51,10 @@ def check_free(folder: Path, main: str, force: bool) -> None:
             raise PuzzleError(f"{folder}: {name!r} is not as forge wrote it; choose another folder")
     if _files(folder) and not force:
         raise PuzzleError(f"{folder}: is not empty; choose another folder, or pass --force")
+
+
+def _receipt(folder: Path) -> str:
+    return (folder / RECEIPT).read_text(errors="replace") if (folder / RECEIPT).exists() else ""
 
 
 def _files(folder: Path) -> list[str]:

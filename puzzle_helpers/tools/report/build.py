@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.loading import PRACTICE, find_puzzle, load_puzzle
+from puzzle_helpers.puzzle.folder import read_settings
 from puzzle_helpers.puzzle.official import FILES
 from puzzle_helpers.storage import replace_all, scratch
 from puzzle_helpers.tools.report import notebooks as nb
@@ -34,19 +35,19 @@ def build_report(
     defaults = {name: nb.defaults(notebook, name) for name, notebook in sources.items()}
     known = {key: value for each in reversed(defaults.values()) for key, value in each.items()}
     values = nb.check_parameters(given, known)
-    changed = {
-        name: {key: value for key, value in values.items() if each.get(key, value) != value}
-        for name, each in defaults.items()
-    }
     address = repository()
 
     progress("Getting the puzzle")
     folder = find_puzzle(source or known.get("puzzle_dir"))
     if folder is None:
         progress("Making the practice puzzle (about a minute the first time)")
-    settings = {
-        key: value for key, value in (known | values).items() if key in ("layer", "encoder")
+    else:
+        values = read_settings(folder) | values
+    changed = {
+        name: {key: value for key, value in values.items() if each.get(key, value) != value}
+        for name, each in defaults.items()
     }
+    settings = {k: value for k, value in (known | values).items() if k in ("layer", "encoder")}
     puzzle = load_puzzle(folder or PRACTICE, **settings)
     standard = puzzle.as_posed and not any(changed.values())
     root, in_place = _destination(out, folder, puzzle.kind, standard)
