@@ -46,11 +46,7 @@ def test_a_preview_shows_the_stored_figure_until_a_report_draws_it_anew(
     (shown,) = preview.outputs
     assert shown.data["image/png"] == old.outputs[0].data["image/png"]
     assert shown.metadata["image/png"] == {"alt": "Some dots", "width": 880}
-    tidy(
-        nbformat.v4.new_notebook(
-            cells=[preview, new], metadata={"kernelspec": {"name": "", "display_name": ""}}
-        )
-    )
+    tidy(nbformat.v4.new_notebook(cells=[preview, new]))
     assert base64.b64decode(shown.data["image/png"]) == style.png(style.panels(2)[0])
 
 

@@ -209,7 +209,7 @@ def test_another_puzzle_drops_what_does_not_apply(checkout):
         (["-p", "sise", "4"], "unknown parameter 'sise'; did you mean size?"),
         (["-p", "size", "4.5"], "size must be a whole number"),
         (["-p", "size", "-1"], "above 0"),
-        (["-p", "size", "4", "--out", "."], "holds the committed report"),
+        (["--out", "."], "holds the committed report"),
         (["--out", "mine"], "no report wrote"),
     ],
 )

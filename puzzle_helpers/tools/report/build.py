@@ -29,9 +29,7 @@ def build_report(
     source: str | None, out: Path | None, given: Mapping[str, str], progress: Callable[[str], None]
 ) -> Path:
     """Build the report and return its front page."""
-    paths = {name: nb.source_folder() / f"{name}.ipynb" for name in nb.NAMES}
-    as_read = {path: path.read_bytes() for path in paths.values()}
-    sources = {name: nb.read(path) for name, path in paths.items()}
+    sources = nb.read_all()
     defaults = {name: nb.defaults(notebook, name) for name, notebook in sources.items()}
     known = {key: value for each in reversed(defaults.values()) for key, value in each.items()}
     values = nb.check_parameters(given, known)
@@ -54,19 +52,19 @@ def build_report(
     _ = puzzle.embeddings
 
     with scratch(root) as stage:
-        for part in _PARTS:
-            (stage / part).mkdir()
         environment = {
             "PUZZLE_HELPERS_PUZZLE": str(folder.resolve()) if folder else PRACTICE,
             "PUZZLE_HELPERS_MODELS": str((stage / "models").resolve()),
         }
-        prepared = {name: nb.prepare(book, puzzle.as_posed) for name, book in sources.items()}
-        for name, each in defaults.items():
-            if each.get("puzzle_dir"):  # Left in the cell by a reader; ours must win over it.
+        for name, notebook in sources.items():
+            if not puzzle.as_posed:
+                notebook.cells = [c for c in notebook.cells if nb.OFFICIAL not in nb.tags(c)]
+            if defaults[name].get("puzzle_dir"):  # Left in the cell by a reader; ours must win.
                 changed[name]["puzzle_dir"] = ""
         progress("Running the notebooks (some minutes the first time)")
-        executed = execute(prepared, changed, environment, stage, not standard)
+        executed = execute(sources, changed, environment, stage, not standard)
         progress("Writing figures and pages")
+        (stage / "notebooks").mkdir()
         for name, notebook in executed.items():
             nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")
         nb.write_figures(executed, puzzle.kind, stage / "figures")
@@ -75,7 +73,7 @@ def build_report(
         with FileLock(root / ".lock"):
             moves = _moves(stage, root, in_place)
             if in_place:
-                _check_unedited(as_read, stage / "notebooks")
+                _check_unedited(sources)
                 if (readme := Path("README.md")).exists():
                     text = with_table(readme.read_text("utf-8"), nb.results(executed))
                     (stage / readme).write_text(text, "utf-8")
@@ -95,9 +93,8 @@ def _destination(
     out: Path | None, folder: Path | None, kind: str, standard: bool
 ) -> tuple[Path, bool]:
     """The folder that receives the report, and whether the committed one is rewritten too."""
-    here = Path.cwd()
-    if out is None or (standard and out.resolve() == here and nb.is_checkout(here)):
-        if standard and nb.is_checkout(here):
+    if out is None:
+        if standard and nb.is_checkout(Path.cwd()):
             return Path("build"), True
         name = re.sub(r"[^\w-]+", "-", folder.resolve().name).strip("-") if folder else ""
         places = {"official": "" if standard else "custom", "practice": "practice"}
@@ -116,20 +113,15 @@ def _destination(
 
 def _moves(stage: Path, root: Path, in_place: bool) -> dict[Path, Path]:
     homes = {part: root / part for part in _PARTS}
-    files = {*FILES, "puzzle.json"}
-    earlier = [homes["models"] / model / file for model in _MODELS for file in files]
+    earlier = [homes["models"] / model / file for model in _MODELS for file in FILES]
     if in_place:  # A checkout's figures came without a site.
         homes |= {part: Path(part) for part in ("notebooks", "figures")}
         earlier += homes["figures"].glob(FIGURES)
     return placings(stage, homes, earlier)
 
 
-def _check_unedited(as_read: Mapping[Path, bytes], executed: Path) -> None:
+def _check_unedited(as_read: Mapping[str, nbformat.NotebookNode]) -> None:
     """Another report may have rewritten a notebook's outputs, but nobody its cells."""
-    for path, content in as_read.items():
-        if path.read_bytes() != content and _sources(path) != _sources(executed / path.name):
-            raise PuzzleError(f"{path.name} was edited during the run; run the report again")
-
-
-def _sources(path: Path) -> list[str]:
-    return [cell.source for cell in nb.read(path).cells]
+    for name, now in nb.read_all().items():
+        if [cell.source for cell in now.cells] != [cell.source for cell in as_read[name].cells]:
+            raise PuzzleError(f"{name}.ipynb was edited during the run; run the report again")

@@ -13,7 +13,8 @@ from typing import Any
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from nbformat import NotebookNode
-from papermill.engines import NBClientEngine
+from papermill.clientwrap import PapermillNotebookClient
+from papermill.engines import NotebookExecutionManager
 from papermill.iorw import load_notebook_node
 from papermill.parameterize import parameterize_notebook
 
@@ -24,16 +25,6 @@ from puzzle_helpers.progress import PROGRESS_FILE, bar, last_progress
 from puzzle_helpers.tools.report.notebooks import tidy
 
 
-class _Kernel(KernelManager):
-    """Remembers its client, which papermill leaves open when the kernel is not its own."""
-
-    opened: Any = None
-
-    def client(self, **options: Any) -> Any:
-        self.opened = super().client(**options)
-        return self.opened
-
-
 class _Run:
     """One notebook's kernel, and the place that it has reached."""
 
@@ -42,7 +33,7 @@ class _Run:
         self.progress_file = folder.resolve() / f"{name}.progress"
         self.place, self.share, self.done = "start-up", 0.0, False
         # With no folders to search, a user's own "python3" kernel cannot take the place of ours.
-        self.kernel = _Kernel(
+        self.kernel = KernelManager(
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
             client_class="jupyter_client.asynchronous.AsyncKernelClient",
         )
@@ -63,20 +54,19 @@ class _Run:
 
     def execute(self, values: dict[str, Any]) -> NotebookNode:
         if values:
-            self.notebook = parameterize_notebook(self.notebook, values)
+            self.notebook = parameterize_notebook(
+                self.notebook, values, kernel_name="python3", language="python"
+            )
+        record = NotebookExecutionManager(self.notebook, progress_bar=False, autosave_cell_every=0)
+        record.notebook_start()
+        client = PapermillNotebookClient(record, self.kernel, shutdown_kernel="immediate")
+        client.on_cell_start, client.on_cell_executed = self.before_cell, self.after_cell
+        client.iopub_timeout = 600  # A busy machine delays a cell's output.
         try:
-            executed = NBClientEngine.execute_notebook(
-                self.notebook, "python3", km=self.kernel, progress_bar=False, autosave_cell_every=0,
-                on_cell_start=self.before_cell, on_cell_executed=self.after_cell,
-                iopub_timeout=600,  # A busy machine delays a cell's output.
-            )  # fmt: skip
+            executed = client.execute(cleanup_kc=True)  # This ends the kernel and its workers.
         except RuntimeError as error:  # or the kernel died, for want of memory perhaps
             cause = " ".join(str(error).split())
             raise PuzzleError(f"{self.name} failed in {self.place}: {cause}") from error
-        finally:
-            if self.kernel.opened:
-                self.kernel.opened.stop_channels()
-        self.kill()  # Its memory is of use to the others.
         self.done = True
         return tidy(executed)
 
@@ -134,6 +124,3 @@ def execute(
         guard.kill()
         guard.communicate()
         pool.shutdown()
-        for run in runs:
-            with suppress(Exception):
-                run.kernel.shutdown_kernel(now=True)

@@ -5,8 +5,8 @@ import base64
 import difflib
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from puzzle_helpers.essay import KEY, EndOfChapter, fill_preview
 NAMES = ("task1_lda", "task2_pca", "task3_warp")
 # Cell tags: a passage about the official puzzle alone, and one that outlives an early ending.
 OFFICIAL, CLOSING = "official", "closing"
+_NUMBERS = {int: "a whole number", float: "a number"}
 _MAY_BE_ZERO = ("layer", "seed", "weight", "weight_decay")
 
 
@@ -39,6 +40,10 @@ def read(path: Path) -> NotebookNode:
         return nbformat.read(path, as_version=4)
     except (ValueError, AttributeError, nbformat.ValidationError) as error:
         raise PuzzleError(f"{path}: is not a valid notebook") from error
+
+
+def read_all() -> dict[str, NotebookNode]:
+    return {name: read(source_folder() / f"{name}.ipynb") for name in NAMES}
 
 
 def tags(cell: NotebookNode) -> list[str]:
@@ -76,31 +81,19 @@ def _convert(name: str, text: str, kind: type) -> Any:
         if not text.strip():
             raise PuzzleError(f"parameter {name} must not be empty")
         return text
-    if kind is bool and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    try:
-        value = kind(text) if kind in (int, float) else math.nan
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < 2**31 or (value == 0 and name not in _MAY_BE_ZERO):
-        noun = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind)
-        floor = "" if kind is bool else ", 0 or more" if name in _MAY_BE_ZERO else " above 0"
-        raise PuzzleError(f"parameter {name} must be {noun or 'set in its cell'}{floor}: {text!r}")
-    return value
-
-
-def prepare(notebook: NotebookNode, official: bool) -> NotebookNode:
-    """A copy ready to run, without the passages that do not apply."""
-    copy = nbformat.from_dict(notebook)
-    copy.cells = [cell for cell in copy.cells if official or OFFICIAL not in tags(cell)]
-    copy.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return copy
+    if kind not in _NUMBERS:
+        raise PuzzleError(f"parameter {name} is no text or number, so set it in its cell")
+    with suppress(ValueError):
+        if 0 < (value := kind(text)) < 2**31 or (value == 0 and name in _MAY_BE_ZERO):
+            return value
+    floor = ", 0 or more" if name in _MAY_BE_ZERO else " above 0"
+    raise PuzzleError(f"parameter {name} must be {_NUMBERS[kind]}{floor}: {text!r}")
 
 
 def tidy(notebook: NotebookNode) -> NotebookNode:
     """Drop all that differs between runs (timings, paths, logs), and cells after an early end."""
     notebook.metadata = {
-        "kernelspec": notebook.metadata.kernelspec,
+        "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
         "language_info": {"name": "python", "pygments_lexer": "ipython3"},
     }
     cells, ended = [], False

@@ -30,11 +30,9 @@ _FLAGS = (
 
 def build_site(out: Path = Path("build/site")) -> Path:
     """Render the notebooks' stored outputs, without any sentence, and return the folder."""
-    if nb.is_checkout(out) or (out.exists() and not out.is_dir()):
-        raise PuzzleError(f"{out}: is a file or holds the committed report; choose another folder")
     if (out / "index.html").exists() and not (out / "figures" / "results.json").exists():
         raise PuzzleError(f"{out}: has an index.html that no report wrote; choose another folder")
-    notebooks = {name: nb.read(nb.source_folder() / f"{name}.ipynb") for name in nb.NAMES}
+    notebooks = nb.read_all()
     if len(nb.results(notebooks)) < len(notebooks):
         raise PuzzleError("a notebook has no stored results; run `make report` first")
     with scratch(out) as stage:

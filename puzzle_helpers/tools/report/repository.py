@@ -5,14 +5,10 @@ import re
 import shutil
 import subprocess
 
-import nbformat
-from nbformat import NotebookNode
-
 from puzzle_helpers.errors import PuzzleError
-from puzzle_helpers.tools.report.notebooks import source_folder, tags
+from puzzle_helpers.tools.report.notebooks import source_folder
 
 SETTING = "PUZZLE_HELPERS_REPOSITORY"
-_GUIDE = "docs/colab.md"  # A notebook points there, and the site has no such page.
 _HOST, _PATH = r"(?P<host>[\w-]+(?:\.[\w-]+)+)", r"(?P<path>[\w.~%/-]+?)(?:\.git)?/*"
 _REMOTES = (  # A name and a password before the host are dropped, and so is the port of ssh.
     rf"(?P<scheme>https?)://(?:[^/]*@)?{_HOST}(?P<port>:\d+)?/{_PATH}",
@@ -42,12 +38,3 @@ def repository() -> str | None:
     folder = source_folder().parent / ".git"  # Named, or git would answer for one further up.
     command = ["git", f"--git-dir={folder}", "config", "--local", "remote.origin.url"]
     return web_address(subprocess.run(command, capture_output=True, text=True).stdout)
-
-
-def for_download(notebook: NotebookNode, how_to_run: str) -> NotebookNode:
-    """A copy that says how to run it, where the original points to the project's docs."""
-    copy = nbformat.from_dict(notebook)
-    for cell in copy.cells:
-        if "navigation" in tags(cell) and _GUIDE in cell.source:
-            cell.source = how_to_run
-    return copy

@@ -23,10 +23,10 @@ from puzzle_helpers.essay import KEY, PLOTLY
 from puzzle_helpers.tools.report.headlines import headlines
 from puzzle_helpers.tools.report.links import addresses, linked
 from puzzle_helpers.tools.report.notebooks import marked, results, tags, write_figures
-from puzzle_helpers.tools.report.repository import for_download
 
 TEMPLATES = Path(__file__).with_name("templates")
 PRINTED = ("report", "supplement")  # the pages that become PDFs
+_GUIDE = "docs/colab.md"  # A notebook points there, and the site has no such page.
 
 
 def write_site(
@@ -56,7 +56,11 @@ def write_site(
         page = template.render(page=name).replace(f'<a href="{name}.html#', '<a href="#')
         (site / f"{name}.html").write_text(page, encoding="utf-8")
     for name, notebook in notebooks.items():
-        nbformat.write(for_download(notebook, how_to_run), site / f"{name}.ipynb")
+        download = nbformat.from_dict(notebook)  # a copy
+        for cell in download.cells:
+            if "navigation" in tags(cell) and _GUIDE in cell.source:
+                cell.source = how_to_run
+        nbformat.write(download, site / f"{name}.ipynb")
 
 
 def _chapter(name: str, notebook: NotebookNode) -> dict[str, Any]:
