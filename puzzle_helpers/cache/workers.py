@@ -11,6 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
+
 from puzzle_helpers.cache.pickling import dumps, loads
 from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.progress import PROGRESS_FILE, bar, last_progress
@@ -25,8 +28,6 @@ class Interrupted(KeyboardInterrupt):
 
 
 def worker_count() -> int:
-    from joblib import cpu_count
-
     return 1 if parent_process() else min(MOST_WORKERS, cpu_count())
 
 
@@ -66,18 +67,14 @@ def _parcel(task: Callable[[], None]) -> bytes:
 
 
 @functools.cache
-def _pool(count: int) -> Any:
+def _pool(count: int) -> ProcessPoolExecutor:
     """Its workers ignore an interrupt, which Jupyter sends them even when they are idle."""
-    from joblib.externals.loky import ProcessPoolExecutor
-
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     return ProcessPoolExecutor(count, timeout=300, env=ONE_THREAD, **deaf)
 
 
 def _work(folder: Path, path: list[str], variables: dict[str, str], parcel: bytes) -> None:
     """Run in the folder and the environment that the caller has now."""
-    from joblib.externals.loky import process_executor
-
     # loky takes 300 MB of growth for a leak, and a kernel machine alone takes that much.
     process_executor._MAX_MEMORY_LEAK_SIZE = 1_000_000_000
     sys.path[:] = path

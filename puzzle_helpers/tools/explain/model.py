@@ -39,9 +39,7 @@ class Inputs:
                 self.masks[length] = real_tokens(name, self.take(name, np.arange(self.count)))
 
     def take(self, name: str, rows: Array) -> Tensor:
-        if torch.is_tensor(values := self.arrays[name][rows]):
-            return values
-        return torch.from_numpy(values.astype(values.dtype.newbyteorder("=")))
+        return torch.as_tensor(self.arrays[name][rows])
 
     def contents(self) -> Iterator[Tensor]:
         """Each row's values as one vector, in batches. Padding may hold anything, so it is 0."""

@@ -40,7 +40,8 @@ def as_array(values: Any, what: str) -> Any:
         return values.detach().to_dense()
     try:
         array = np.asarray(values)
-        return array if array.dtype.kind in "biuf" else array.astype(float)
+        native = array.dtype.newbyteorder("=")  # Torch takes no other order of bytes.
+        return array.astype(native if native.kind in "biuf" else float, copy=False)
     except (TypeError, ValueError, RuntimeError):
         advice = "; tokenise any text first" * (what == "inputs")
         raise PuzzleError(f"the {what} must be numbers, in rows of one length{advice}") from None
