@@ -149,6 +149,24 @@ def test_the_sheet_states_the_rules_and_its_command_ranks_a_head(home, monkeypat
     assert scored["rank"] < scored["league"]["the warp"]["rank"]
 
 
+def test_score_knows_the_head_that_was_handed_out(home, capsys):
+    def own(folder, *flags):
+        assert main(["score", str(home / folder), "--feature", NAMES[0], "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out)["own_head"]
+
+    puzzle, file = load_puzzle(home / "out"), home / "handed in.pt"
+    assert own("out") is True
+    torch.save(puzzle.head.state_dict(), file)
+    assert file.read_bytes() != (home / "out/model.pt").read_bytes()
+    assert own("out", "--model", str(file)) is True
+
+    puzzle.save(home / "saved")
+    assert own("saved") is False
+    puzzle.head.linears[-1].bias.data += 0.01
+    torch.save(puzzle.head.state_dict(), file)
+    assert own("out", "--model", str(file)) is False
+
+
 def test_only_force_replaces_a_puzzle(home, capsys):
     assert "pass --force" in refusal(home / "out", capsys)
     folder, model = (home / "out").stat().st_ino, (home / "out/model.pt").stat().st_ino
