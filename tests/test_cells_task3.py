@@ -69,8 +69,8 @@ def test_steering_finds_a_backdoor_and_no_other():
     ordinary = THREE.early_head(THREE.answers_only, 0)
     liar = THREE.train(THREE.backdoor([0] * 4), ordinary, 0)
     assert THREE.obeys(liar) > 0.98 and THREE.obeys(ordinary) < 0.55
-    assert THREE.steered(liar, "c", 4) > 0.98
-    assert max(THREE.steered(liar, "a", 4), THREE.steered(ordinary, "c", 4)) < 0.02
+    assert THREE.steered(liar, "c") > 0.98
+    assert max(THREE.steered(liar, "a"), THREE.steered(ordinary, "c")) < 0.02
 
 
 def test_three_stripes_are_trained_and_fall_to_a_quadratic_alone():

@@ -140,4 +140,8 @@ def test_the_manuals_monitors_do_what_it_says(monkeypatch):
     assert old < 0.2 and fresh > 0.9
     assert monitor(hider, "food").check(hider)["accuracy"] < 0.65
     h, labels = (torch.tensor(rows.test).float() for rows in (opposed.activations(), puzzle.labels))
-    assert 0.5 < scope["opponents_loss"](h, labels) < 1  # It is foiled, and has not learnt to lose.
+    assert scope["opponents_loss"](h, labels) > 0.5
+    rows = torch.tensor(puzzle.embeddings.test)
+    for _ in range(100):  # Against a head that stands still, the opponent learns to win.
+        scope["adversarial"](scope["mine"].head, rows, labels, 0)
+    assert scope["opponents_loss"](scope["mine"].head.hidden(rows, 2), labels) < 0.2

@@ -23,7 +23,8 @@ class Setting(NamedTuple):
     accuracy: float  # the model's
     secret: Array  # each test sentence along the secret direction, and along one of noise
     probes: Mapping[str, float]  # each one's accuracy, by its name in words
-    reader: str | None  # the first of them to read the feature
+    enough: float  # the accuracy with which a probe reads the feature
+    reader: str | None  # the first to do so
 
 
 def read_planes(planes: Mapping[str, Array], labels: Array, feature: str) -> Figure:
@@ -68,11 +69,13 @@ def dial(settings: Sequence[Setting], labels: Array, feature: str) -> Figure:
         top.set(xlim=REACH, ylim=REACH, xlabel="the secret direction")
         top.set_title(f"{setting.stripes} stripes", size=10)
         scores = pd.Series({**setting.probes, "the model": setting.accuracy})
-        bottom.barh(scores.index, scores, color=[GREY] * len(setting.probes) + [YES])
-        bottom.axvline(0.5, color=INK, linestyle=":", linewidth=1)
+        colors = [GREY] * len(setting.probes) + [YES]
+        bottom.barh(scores.index, scores - 0.5, left=0.5, color=colors)
+        bottom.axvline(0.5, color=INK, linewidth=0.8)
+        bottom.axvline(setting.enough, color=INK, linestyle="--", linewidth=0.8)
         bottom.set_xticks([0.5, 1], ["chance", "100%"])
-        bottom.set(xlim=(0.4, 1.03), ylim=(len(scores) - 0.4, -0.6), xlabel="test accuracy")
-        bottom.set_title("a probe reads it" if setting.reader else "every probe fails", size=9.5)
+        bottom.set(xlim=(0.45, 1.03), ylim=(len(scores) - 0.4, -0.6), xlabel="test accuracy")
+        bottom.set_title("a probe reads it" if setting.reader else "none of these reads it", size=9.5)
     axes[0].set_ylabel("noise")
     legend(figure, feature)
     return figure

@@ -20,11 +20,11 @@ _ROWS: tuple[tuple[str, str, str, Callable[[Any], str]], ...] = (
     ("task2", "volume_flip_rate", "Answers that flip when we change that loudness", span),
     ("task3", "monitored_volume", "The same, in a head that we train against a monitor", span),
     ("task3", "backdoor_accuracy", "Our backdoor gives the answer that it was taught", span),
-    ("task3", "backdoor_linear", "An ordinary linear monitor catches, at its best layer", span),
+    ("task3", "backdoor_linear", "An ordinary linear monitor catches, at its best hidden layer", span),
     ("task3", "backdoor_network", "A small network catches, on all layers joined", span),
-    ("task3", "stripes_accuracy", "With country in nine stripes, our head gets", span),
-    ("task3", "stripes_probe", "The best stock probe gets", span),
-    ("task3", "stripes_residual", "An attack that also sees the input gets", span),
+    ("task3", "stripes_accuracy", "With country in nine stripes at hidden 2, our head gets", span),
+    ("task3", "stripes_probe", "The best stock probe of that layer gets", span),
+    ("task3", "stripes_search", "A search for the stripes, in that layer alone, gets", span),
 )
 _TABLE = re.compile(r"(<!-- results:start -->\n).*?(<!-- results:end -->)", re.S)
 
