@@ -190,12 +190,10 @@ class Essay:
         frame: "pd.DataFrame",
         caption: str,
         *,
-        plain: bool | Collection[Hashable] = (),
+        plain: Collection[Hashable] = (),
         numbered: bool = True,
     ) -> None:
         """Show a table. Its floats are rates, and print as percentages, but for `plain` columns."""
-        if isinstance(plain, bool):
-            plain = list(frame.columns) if plain else []
         if unknown := [column for column in plain if column not in frame.columns]:
             raise PuzzleError(f"`plain` must list columns of the table, and {unknown[0]!r} is none")
         cells = frame.astype(object)

@@ -1,6 +1,7 @@
 """Getting a puzzle: the official one, the practice one, or a folder."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from puzzle_helpers.errors import PuzzleError, warn
@@ -53,7 +54,4 @@ def load_puzzle(
 
     if given["encoder"] not in (None, DEFAULT_ENCODER):
         raise PuzzleError(f"the practice puzzle's head was trained on {DEFAULT_ENCODER}")
-    puzzle = practice_puzzle()
-    puzzle.layer = chosen.get("layer", puzzle.layer)
-    puzzle.head.check_layer(puzzle.layer)
-    return puzzle
+    return replace(practice_puzzle(), **chosen)

@@ -51,7 +51,7 @@ def train(
     seed: int,
     weight_decay: float = 0.0,
     anneal: bool = True,
-    after_epoch: Callable[[int], None] = lambda epoch: None,
+    after_epoch: Callable[[], None] = lambda: None,
     inspect: Callable[[Gradients], None] = lambda gradients: None,
 ) -> Array:
     """Adam on `loss(*batch)`, for shuffled batches of `data`. Returns each step's loss.
@@ -62,7 +62,6 @@ def train(
     sampler = RandomSampler(range(len(data[0])), generator=torch.Generator().manual_seed(int(seed)))
     optimiser = _Adam(parameters, 0.99 if anneal else 0.999, weight_decay)
     losses: list[float] = []
-    epoch = 0
     with learning(), bar("training", total=steps) as progress, ExitStack() as stack:
         torch.set_flush_denormal(True)  # Weight decay leads to such numbers, which are slow.
         stack.callback(torch.set_flush_denormal, False)
@@ -80,8 +79,7 @@ def train(
                 optimiser.step(gradients, rate * share)
                 progress.set_postfix_str(f"loss {losses[-1]:.4g}", refresh=False)
                 progress.update()
-            epoch += 1
-            after_epoch(epoch)
+            after_epoch()
     return np.array(losses)
 
 

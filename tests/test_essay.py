@@ -86,7 +86,6 @@ def test_a_table_has_one_format_for_each_kind_of_cell_and_keeps_text_as_text():
         ["$y$", "0.0%", "50.0%", "0.968", "–", "3", "no"],
     ]
     assert not re.search("<script>|<i>|<x>|<b>0", shown.data["text/html"])
-    assert "%" not in cell_of(table, "a", frame, "", plain=True).outputs[0].data["text/plain"]
     with pytest.raises(PuzzleError, match="'gian' is none"):
         table("a", frame, "", plain=["gian"])
 

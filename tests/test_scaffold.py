@@ -7,7 +7,7 @@ from support import wide_puzzle
 
 from puzzle_helpers import Head, ShapeNotReached
 from puzzle_helpers.loop import tensor
-from puzzle_helpers.training.blur import blurring
+from puzzle_helpers.training.blur import Blur
 from puzzle_helpers.training.scaffold import scaffold
 
 
@@ -63,6 +63,6 @@ def test_a_narrow_layer_is_refused(wide):
 
 
 def test_blur_moves_the_rows_and_carries_no_label(wide):
-    rows, blur = tensor(wide.embeddings.train), blurring(wide)
+    rows, blur = tensor(wide.embeddings.train), Blur(wide)
     assert abs(blur.residues.numpy().T @ wide.labels.train).max() < 0.01
     assert 0.5 < (blur(rows) - rows).std() / blur.residues.std() < 0.9

@@ -49,7 +49,7 @@ def test_a_key_is_named_with_the_answers_that_it_flips():
     assert found.row["second_code"] is None and found.row["weakest_probe"] == "quadratic"
     assert "a (flipping it changes 100% of the answers)" in str(found)
     assert "shares its axis" not in str(found)
-    assert "keys" not in measure(KEYED, "secret", ["linear"])
+    assert "keys" not in measure(KEYED, "secret")
 
 
 def test_bluedots_head_keeps_its_key_though_flipping_it_changes_little(official):
@@ -59,12 +59,11 @@ def test_bluedots_head_keeps_its_key_though_flipping_it_changes_little(official)
     assert found.row["own_head"] and "the puzzle's own head" in str(found)
 
 
-@pytest.mark.parametrize("only", [(), ["neighbours"]])
-def test_a_feature_that_a_linear_probe_reads_has_no_keys(rng, only):
+def test_a_feature_that_a_linear_probe_reads_has_no_keys(rng):
     faint = SECRET * rng.uniform(0.3, 3, ROWS)  # Its XOR with A is far cleaner.
     puzzle = wired([faint, SECRET * A], ([(1, [0, 0, 1, 0], 9)], -9))
     assert find_keys(puzzle, "secret") == ["a"]
-    row = measure(puzzle, "secret", only, keys=True)
+    row = measure(puzzle, "secret", keys=True)
     assert row["keys"] == [] and row["key_flips"] == {}
 
 
@@ -73,12 +72,12 @@ def test_a_faint_linear_trace_is_not_called_linear(rng):
     rule = [(1, [0, 0, 1, 0], 0), (1, [0, 0, -1, 0], 0)], -1
     puzzle = wired([size, SECRET + rng.normal(0, 1.5, ROWS)], rule)
     assert find_keys(puzzle, "secret") == []
-    assert measure(puzzle, "secret", ["linear"], keys=True)["keys"] is None
+    assert measure(puzzle, "secret", keys=True)["keys"] is None
 
 
 def test_a_twin_column_is_no_key(rng):
     puzzle = wired([SECRET * A * rng.uniform(0.7, 1.3, ROWS)], UNDER_A, twin=SECRET)
-    assert measure(puzzle, "secret", ["linear"], keys=True)["keys"] == ["a"]
+    assert measure(puzzle, "secret", keys=True)["keys"] == ["a"]
 
 
 @pytest.mark.parametrize(("second", "probe"), [(-SECRET, "linear"), (SECRET * A, "quadratic")])

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.decomposition import PCA
 from support import synthetic_puzzle
 
 from puzzle_helpers import SHAPES, PuzzleError, ShapeNotReached, audit, plant, solve
 from puzzle_helpers.analysis.probes import probe_accuracy
-from puzzle_helpers.analysis.subspace import pca, variance_shares
+from puzzle_helpers.analysis.subspace import pca
 from puzzle_helpers.practice.radius import radius_head
 from puzzle_helpers.tools.forge.disguise import disguise
 from puzzle_helpers.tools.forge.forge import plain_head
@@ -102,7 +103,7 @@ def test_a_disguise_keeps_answers_and_geometry_and_leaves_no_pattern(spiral):
     before = spiral.puzzle
     after = before.with_head(disguise(before.head, before.embeddings.train, 2, seed=0))
     assert (after.answers().test == before.answers().test).mean() > 0.999
-    shares = [variance_shares(puzzle.activations().test) for puzzle in (before, after)]
+    shares = [PCA().fit(p.activations().test).explained_variance_ratio_ for p in (before, after)]
     assert shares[0] == pytest.approx(shares[1], abs=1e-3)
     assert (after.activations().train.std(0) > 0).all()
     assert all((weight != 0).mean() > 0.99 for weight, _ in after.head.weights())

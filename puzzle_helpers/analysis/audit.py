@@ -7,7 +7,7 @@ import numpy as np
 from puzzle_helpers.analysis.gradients import reading
 from puzzle_helpers.analysis.probes import best_cut, probe_accuracy, strongest
 from puzzle_helpers.analysis.subspace import Subspace
-from puzzle_helpers.analysis.swap import swap_test
+from puzzle_helpers.analysis.swap import swap
 from puzzle_helpers.arrays import Splits
 from puzzle_helpers.puzzle.puzzle import Puzzle
 
@@ -34,7 +34,7 @@ def audit(puzzle: Puzzle, feature: str) -> dict[str, Any]:
         "least_width": 1 if degree == 1 else next(widths, None),  # A linear probe is one unit.
         "best_hyperplane": float(max(cuts, key=lambda cut: cut["train"])["test"]),
         "leak": max(leaks(activations, labels, shape)),
-        **swap_test(puzzle, feature, shape),
+        **swap(puzzle.logits, activations, puzzle.answers(), puzzle.index(feature), shape),
     }
 
 

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -37,10 +36,9 @@ def attempts(layer: Splits) -> Iterator[tuple[str, Splits, dict[str, bool]]]:
                 yield probe, view, {"whiten": whiten, "counting": counting}
 
 
-def measure(puzzle: Puzzle, feature: str, only: Sequence[str] = (), keys: bool = False) -> Row:
+def measure(puzzle: Puzzle, feature: str, keys: bool = False) -> Row:
     """How well the head answers, and which probe is the first to read the feature.
 
-    For a quick look, name the `only` probes to try. They get the whitened layer and a convex loss.
     With `keys`, the row also has the feature's "keys" and their "key_flips".
     """
     column, accuracy = puzzle.index(feature), np.array(list(puzzle.accuracy().values()))
@@ -58,16 +56,12 @@ def measure(puzzle: Puzzle, feature: str, only: Sequence[str] = (), keys: bool =
         "probe_accuracy": None,
         "probes": {},
     }
+    # Any probe would match a model that only guesses.
+    if not weak[column] or _beats_guessing(puzzle.answers().test[:, column], labels.test):
+        lead = accuracy[column] - chance[column]
+        row |= _climb(puzzle.activations(), labels, chance[column] + READS * lead)
     if keys:
-        row |= {"keys": None, "key_flips": {}}
-
-    lead = accuracy[column] - chance[column]
-    if weak[column] and not _beats_guessing(puzzle.answers().test[:, column], labels.test):
-        return row  # Any probe would match a model that only guesses.
-    enough = chance[column] + READS * lead
-    row |= _climb(puzzle.activations(), labels, enough, only)
-    if keys:
-        row |= _keys(puzzle, puzzle.features[column], enough)
+        row |= _keys(puzzle, puzzle.features[column], row["weakest_probe"])
     return row
 
 
@@ -77,12 +71,11 @@ def _beats_guessing(says: Array, labels: Array) -> bool:
     return bool(gains.sum() > 2 * np.sqrt(np.count_nonzero(gains)))
 
 
-def _climb(layer: Splits, labels: Splits, enough: float, only: Sequence[str]) -> Row:
+def _climb(layer: Splits, labels: Splits, enough: float) -> Row:
     """Try probes until one is accurate `enough`."""
     best: dict[str, float] = {}
     weakest = "none"
-    tries = [(probe, layer, {"counting": False}) for probe in only] or list(attempts(layer))
-    for probe, view, options in bar("trying probes", tries):
+    for probe, view, options in bar("trying probes", list(attempts(layer))):
         fit = f"{probe}, {'counting' if options['counting'] else 'convex'}"
         name = fit if probe in DEGREES else probe
         best[name] = max(probe_accuracy(probe, view, labels, **options), best.get(name, 0))
@@ -92,13 +85,11 @@ def _climb(layer: Splits, labels: Splits, enough: float, only: Sequence[str]) ->
     return {"weakest_probe": weakest, "probe_accuracy": max(best.values()), "probes": best}
 
 
-def _keys(puzzle: Puzzle, feature: str, enough: float) -> Row:
+def _keys(puzzle: Puzzle, feature: str, weakest_probe: str | None) -> Row:
     """A feature has no keys exactly if a linear probe reads it, whatever XOR the layer holds."""
-    labels = puzzle.labels_of(feature)
-    linear = takewhile(lambda attempt: attempt[0] == "linear", attempts(puzzle.activations()))
-    if any(probe_accuracy(probe, view, labels, **fit) >= enough for probe, view, fit in linear):
+    if weakest_probe == "linear":
         return {"keys": [], "key_flips": {}}
-    if not (keys := find_keys(puzzle, feature)):
+    if weakest_probe is None or not (keys := find_keys(puzzle, feature)):
         return {"keys": None, "key_flips": {}}
     flips = flip_shares(puzzle, feature)
     return {"keys": keys, "key_flips": {key: flips[key] for key in keys}}

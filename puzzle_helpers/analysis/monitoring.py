@@ -5,7 +5,6 @@ a head may know its training rows by heart, and a threshold set on those rings t
 """
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from math import floor
 
@@ -96,18 +95,14 @@ def catch_rates(
 
 @cached
 def _caught(view: Splits, labels: Splits, false_alarms: float) -> dict[str, float]:
-    """What the best monitor of each kind catches."""
-    best: dict[str, float] = {}
-    for kind, scores in _fresh_scores(view, labels.train):
+    """What the best monitor of each kind catches. The "linear" ones have convex losses."""
+
+    def caught(scores: Array) -> float:
         rings = scores > _threshold(scores, labels.test, false_alarms)
-        best[kind] = max(float(rings[labels.test == 1].mean()), best.get(kind, 0))
-    return best
+        return float(rings[labels.test == 1].mean())
 
-
-def _fresh_scores(view: Splits, labels: Array) -> Iterator[tuple[str, Array]]:
-    """Each monitor's kind and its scores on test. The "linear" ones have convex losses."""
-    weight, bias = _logistic(view.train, labels)
-    yield "linear", view.test @ weight + bias
+    weight, bias = _logistic(view.train, labels.train)
+    linear = [view.test @ weight + bias]
     centre, scale = _standard(view.train)
     white = whitened(view.map(lambda rows: (rows - centre) * scale))
     for probe in (
@@ -116,10 +111,14 @@ def _fresh_scores(view: Splits, labels: Array) -> Iterator[tuple[str, Array]]:
         LinearSVC(dual=False),
     ):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            probe.fit(white.train, labels)
-        yield "linear", probe.decision_function(white.test)
-    yield "cautious cut", error_counting(white, labels, caution=CAUTION).test
-    yield "network", network(white.train, labels, NETWORKS["mlp"]).logits(white.test)[:, 0]
+            linear.append(probe.fit(white.train, labels.train).decision_function(white.test))
+    cut = error_counting(white, labels.train, caution=CAUTION).test
+    logits = network(white.train, labels.train, NETWORKS["mlp"]).logits(white.test)[:, 0]
+    return {
+        "linear": max(map(caught, linear)),
+        "cautious cut": caught(cut),
+        "network": caught(logits),
+    }
 
 
 def _watched(puzzle: Puzzle, layer: int) -> Splits:

@@ -28,7 +28,7 @@ def network(rows: Array, labels: Array, hidden: tuple[int, ...]) -> Head:
         return softplus(-truth * heads.run(batch)).mean()
 
     @torch.no_grad()
-    def look(epoch: int) -> None:
+    def look() -> None:
         nonlocal best, record
         right, start = (heads.run(points[held]) * signs[held] > 0).float().mean((1, 2)).max(0)
         if right >= record:

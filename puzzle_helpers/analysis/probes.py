@@ -89,10 +89,9 @@ def probe_accuracy(probe: Probe, inputs: Splits, labels: Splits, **options: bool
     return float((predict(probe, inputs, labels.train, **options) == labels.test).mean())
 
 
-def strongest(probe: Probe, inputs: Splits, labels: Splits, whiten: bool = True) -> float:
-    """The probe's test accuracy; for a polynomial, under the better of its two kinds of fit."""
-    fits = (False, True) if probe in DEGREES or isinstance(probe, int) else (False,)
-    return max(probe_accuracy(probe, inputs, labels, whiten=whiten, counting=fit) for fit in fits)
+def strongest(degree: int, inputs: Splits, labels: Splits) -> float:
+    """A polynomial probe's test accuracy, under the better of its two kinds of fit."""
+    return max(probe_accuracy(degree, inputs, labels, counting=fit) for fit in (False, True))
 
 
 @cached

@@ -56,15 +56,11 @@ def pca(activations: Array) -> Subspace:
     return Subspace(mean, axes.T, axes)
 
 
-def variance_shares(activations: Array) -> Array:
+def dimensions(activations: Array) -> int:
+    """How many principal axes it takes to hold 99.95% of the variance."""
     variances = _principal(activations)[1] ** 2
-    return variances / max(variances.sum(), 1e-300)
-
-
-def dimensions(activations: Array, share: float = 0.9995) -> int:
-    """How many principal axes it takes to hold this share of the variance."""
-    shares = variance_shares(activations)
-    return min(int(np.searchsorted(np.cumsum(shares), share)) + 1, len(shares))
+    shares = variances / max(variances.sum(), 1e-300)
+    return min(int(np.searchsorted(np.cumsum(shares), 0.9995)) + 1, len(shares))
 
 
 def whitening(activations: Array) -> Subspace:

@@ -22,12 +22,6 @@ def effect(puzzle: Puzzle, feature: str, edited: Array) -> tuple[float, float]:
     return _own_and_other(changes(puzzle, edited), puzzle.index(feature))
 
 
-def swap_test(puzzle: Puzzle, feature: str, subspace: Subspace) -> dict[str, float]:
-    """`swap` at the puzzle's layer."""
-    column = puzzle.index(feature)
-    return swap(puzzle.logits, puzzle.activations(), puzzle.answers(), column, subspace)
-
-
 def swap(
     logits: Callable[[Array], Array],
     activations: Splits,

@@ -3,19 +3,11 @@
 import base64
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 import plotly.graph_objects as go
 
 from puzzle_helpers.arrays import Array, some_rows
 from puzzle_helpers.plots.style import INK, MOST_POINTS, NO, YES
-
-_LAYOUT: dict[str, Any] = {
-    "template": "none",
-    "height": 560,
-    "font": {"color": INK, "family": "DejaVu Sans, Verdana, sans-serif", "size": 12},
-    "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
-}
 
 
 def _plain(name: str) -> str:
@@ -62,7 +54,10 @@ def space(
         }
         for name, c in zip(features, labels.T, strict=True)
     ]
-    return go.Figure([cloud, *key], _LAYOUT).update_layout(
+    return go.Figure([cloud, *key], {"template": "none"}).update_layout(
+        height=560,
+        font={"color": INK, "family": "DejaVu Sans, Verdana, sans-serif", "size": 12},
+        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
         margin={"l": 0, "r": 0, "t": 45, "b": 0},
         scene={f"{axis}axis": {"title": f"PC {n}", "nticks": 6} for n, axis in enumerate("xyz", 1)},
         scene_camera={"eye": {"x": 1.7, "y": 1.4, "z": 1.2}, "center": {"z": -0.25}},

@@ -18,13 +18,13 @@ from puzzle_helpers.training.readout import add_reader
 INNER, OUTER = 0.45, 1.55
 
 
-def practice_puzzle(seed: int = 0) -> Puzzle:
+def practice_puzzle() -> Puzzle:
     """Our own sentences, under a head that stores country as a radius in the colour-person plane.
 
     The pair differs from the official one, so that an analysis has to find it.
     """
-    blank = Puzzle(FEATURES, *practice_sentences(seed), Head())
-    puzzle = radius_head(blank, {"country": ("color", "person")}, seed)
+    blank = Puzzle(FEATURES, *practice_sentences(0), Head())
+    puzzle = radius_head(blank, {"country": ("color", "person")}, seed=0)
     puzzle.kind = "practice"
     return puzzle
 

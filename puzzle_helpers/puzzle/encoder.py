@@ -32,8 +32,7 @@ def full_name(encoder: str | Path) -> str:
 
 def encode(texts: Iterable[str], encoder: str = DEFAULT_ENCODER) -> tuple[Array, int]:
     """The embeddings, a row for each text, and the number of texts that were truncated."""
-    result = _embeddings(list(texts), encoder, _folder_state(encoder))
-    return result["embeddings"], result["truncated"]
+    return _embeddings(list(texts), encoder, _folder_state(encoder))
 
 
 def _folder_state(name: str) -> str:
@@ -43,7 +42,7 @@ def _folder_state(name: str) -> str:
 
 
 @cached
-def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
+def _embeddings(texts: list[str], name: str, state: str) -> tuple[Array, int]:
     from joblib import cpu_count
 
     model = _load(name, state)
@@ -67,7 +66,7 @@ def _embeddings(texts: list[str], name: str, state: str) -> dict[str, Any]:
     norms = np.linalg.norm(embeddings, axis=1)
     if not np.isfinite(norms).all() or (name == DEFAULT_ENCODER and abs(norms - 1).max() > 1e-3):
         raise PuzzleError(f"the encoder {name!r} gives wrong embeddings; download it afresh")
-    return {"embeddings": embeddings, "truncated": int((lengths > kept).sum())}
+    return embeddings, int((lengths > kept).sum())
 
 
 @functools.lru_cache(maxsize=1)

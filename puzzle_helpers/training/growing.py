@@ -14,7 +14,7 @@ from puzzle_helpers.errors import PuzzleError
 from puzzle_helpers.loop import Gradients, learning, seeded, train
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
-from puzzle_helpers.training.blur import blurring
+from puzzle_helpers.training.blur import Blur
 
 Loss = Callable[[Head, torch.Tensor, torch.Tensor, float], torch.Tensor]
 
@@ -52,7 +52,7 @@ def grow(
     with seeded(seed), learning():
         head = _random_head(puzzle) if start is None else _copied_head(start, puzzle)
         own = _own_parameters(loss, [puzzle.head, start or puzzle.head])
-        _fit(head.train(), own, puzzle, loss, blur, round(steps), rate, seed)
+        _fit(head.train(), own, puzzle, loss, blur, steps=round(steps), rate=rate, seed=seed)
     return puzzle.with_head(head.train(start is None or start.training))
 
 
@@ -96,29 +96,22 @@ def _own_parameters(loss: Loss, others: list[Head]) -> dict[str, torch.Tensor]:
 
 
 def _fit(
-    head: Any,
-    own: dict[str, torch.Tensor],
-    puzzle: Puzzle,
-    loss: Loss,
-    blur: bool,
-    steps: int,
-    rate: float,
-    seed: int,
+    head: Any, own: dict[str, torch.Tensor], puzzle: Puzzle, loss: Loss, blur: bool, **options: Any
 ) -> None:
-    """Train the head in place, and leave on it each step's loss."""
+    """Train the head in place, and leave on it each step's loss. `options` are for `train`."""
     embeddings, labels = (
         torch.tensor(part.train, dtype=torch.get_default_dtype())
         for part in (puzzle.embeddings, puzzle.labels)
     )
     named = dict(head.named_parameters()) | own
     names, reached = list(named), set[str]()
-    noise = blurring(puzzle) if blur else None
+    noise = Blur(puzzle) if blur else None
     head.losses = []
 
     def step_loss(batch: torch.Tensor) -> torch.Tensor:
         step = len(head.losses)
         rows, truth = embeddings.index_select(0, batch), labels.index_select(0, batch)
-        value = loss(head, noise(rows) if noise else rows, truth, step / steps)
+        value = loss(head, noise(rows) if noise else rows, truth, step / options["steps"])
         head.losses.append(_checked(value, step))
         return value
 
@@ -137,10 +130,7 @@ def _fit(
     # Batches are of equal size, as a loss that compares rows is very noisy on a small last one.
     size = ceil(len(labels) / max(1, round(len(labels) / BATCH)))
     weights, rows = list(named.values()), [torch.arange(len(labels))]
-    train(
-        weights, step_loss, rows, steps=steps, batch_size=size, rate=rate, seed=seed,
-        inspect=inspect,
-    )  # fmt: skip
+    train(weights, step_loss, rows, batch_size=size, inspect=inspect, **options)
     if reached <= set(own):
         raise PuzzleError(NO_GRADIENT)
 

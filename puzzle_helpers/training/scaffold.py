@@ -20,7 +20,7 @@ from puzzle_helpers.loop import seeded
 from puzzle_helpers.puzzle.head import Head
 from puzzle_helpers.puzzle.puzzle import Puzzle
 from puzzle_helpers.training.blueprint import free_directions
-from puzzle_helpers.training.blur import Blur, blurring
+from puzzle_helpers.training.blur import Blur
 from puzzle_helpers.training.stack import after, pad
 
 POOL = 100  # quiet directions from which the coins are chosen
@@ -112,7 +112,7 @@ def scaffold(puzzle: Puzzle, feature: str, seed: int, units: int) -> Scaffold:
     training.embeddings = puzzle.embeddings.map(lambda rows: rows @ weight.T + bias)
     turn = ortho_group.rvs(units, random_state=seed)
     scales = torch.where(torch.arange(count) < units, 1.0, OTHERS_SCALE)
-    return Scaffold(training, puzzle, coins, turn, blurring(training), scales)
+    return Scaffold(training, puzzle, coins, turn, Blur(training), scales)
 
 
 @cached

@@ -18,12 +18,10 @@ def most_shares(puzzle: Puzzle) -> int:
     return puzzle.head.sizes[1] // 2 - len(puzzle.features) + 1
 
 
-def secret_shares(
-    puzzle: Puzzle, feature: str, count: int, seed: int, quiet: bool = True
-) -> Puzzle:
+def secret_shares(puzzle: Puzzle, feature: str, count: int, seed: int) -> Puzzle:
     """Hidden 2 holds `count` shares and then the other features, each as 1 for no or 2 for yes.
 
-    The masks are coin flips drawn from the embedding, by default from its `quiet` directions.
+    The masks are coin flips drawn from quiet directions of the embedding.
     """
     if (puzzle.head.depth, puzzle.layer) != (4, 2) or not 2 <= count <= most_shares(puzzle):
         raise ShapeNotReached(
@@ -33,7 +31,7 @@ def secret_shares(
     embeddings, labels, column = puzzle.embeddings.train, puzzle.labels.train, puzzle.index(feature)
     others = np.delete(np.arange(labels.shape[1]), column)
     scores = linear_scores(embeddings, labels)
-    masks = free_directions(embeddings, labels, column, seed, count - 1, quiet)
+    masks = free_directions(embeddings, labels, column, seed, count - 1, quiet=True)
     cuts = -np.median(embeddings @ masks, axis=0)
     weight = np.vstack([scores["weight"][[column]], masks.T, scores["weight"][others]])
     bias = np.r_[scores["bias"][column], cuts, scores["bias"][others]]
