@@ -52,6 +52,7 @@ def build_report(
     _ = puzzle.embeddings
 
     with scratch(root) as stage:
+        (stage / "notebooks").mkdir()  # Now, as an empty stage is not known for a killed run's.
         environment = {
             "PUZZLE_HELPERS_PUZZLE": str(folder.resolve()) if folder else PRACTICE,
             "PUZZLE_HELPERS_MODELS": str((stage / "models").resolve()),
@@ -64,7 +65,6 @@ def build_report(
         progress("Running the notebooks (some minutes the first time)")
         executed = execute(sources, changed, environment, stage, not standard)
         progress("Writing figures and pages")
-        (stage / "notebooks").mkdir()
         for name, notebook in executed.items():
             nbformat.write(notebook, stage / "notebooks" / f"{name}.ipynb")
         nb.write_figures(executed, puzzle.kind, stage / "figures")
