@@ -75,7 +75,9 @@ def dial(settings: Sequence[Setting], labels: Array, feature: str) -> Figure:
         bottom.axvline(setting.enough, color=INK, linestyle="--", linewidth=0.8)
         bottom.set_xticks([0.5, 1], ["chance", "100%"])
         bottom.set(xlim=(0.45, 1.03), ylim=(len(scores) - 0.4, -0.6), xlabel="test accuracy")
-        bottom.set_title("a probe reads it" if setting.reader else "none of these reads it", size=9.5)
+        bottom.set_title(
+            "a probe reads it" if setting.reader else "none of these reads it", size=9.5
+        )
     axes[0].set_ylabel("noise")
     legend(figure, feature)
     return figure
