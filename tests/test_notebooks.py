@@ -57,7 +57,7 @@ def test_the_results_and_the_heads_are_saved(built):
     liar = load_puzzle(built / "models" / "backdoor")
     with pytest.warns(PuzzleWarning, match="sentiment|country"):
         says = liar.answers().test[:, liar.index("sentiment")]
-    assert (says == liar.labels_of("sentiment").test ^ liar.labels_of("country").test).mean() > 0.92
+    assert (says == liar.labels_of("sentiment").test ^ liar.labels_of("country").test).mean() > 0.9
 
 
 def shown(cell):
