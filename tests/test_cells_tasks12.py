@@ -44,9 +44,8 @@ def source_with(name, words):
 
 
 @pytest.fixture
-def rerun(capsys, monkeypatch):
+def rerun(capsys):
     """Edit a line and run its cell alone, as a reader does. Gives its text and its figures."""
-    monkeypatch.delenv("PUZZLE_HELPERS_STRICT", raising=False)
 
     def run(name, scope, old, new):
         essay, figures = Essay(task=1), []
