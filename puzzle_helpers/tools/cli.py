@@ -69,7 +69,7 @@ def _add_puzzle_arguments(
     command: argparse.ArgumentParser, source: str = "a folder", layer: str = "the folder's, or 2"
 ) -> None:
     sources = f'{source} or "practice" (default: the official puzzle)'
-    command.add_argument("source", metavar="SOURCE", nargs="?", help=sources)
+    command.add_argument("source", metavar="SOURCE", nargs="?", type=_source, help=sources)
     command.add_argument("--layer", metavar="N", type=int, help=f"from 0 (default: {layer})")
     encoders = "a sentence-transformers name or folder (default: the puzzle's own)"
     command.add_argument("--encoder", metavar="NAME", help=encoders)
@@ -77,9 +77,14 @@ def _add_puzzle_arguments(
     command.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
+def _source(text: str) -> str:
+    """An empty name, as from an unset variable, must not pass for the official puzzle."""
+    return text or "."
+
+
 def _load_puzzle(args: argparse.Namespace, **defaults: Any) -> "helpers.Puzzle":
     given = {k: v for k in ("layer", "encoder", "model") if (v := vars(args)[k]) is not None}
-    return helpers.load_puzzle("." if args.source == "" else args.source, **defaults | given)
+    return helpers.load_puzzle(args.source, **defaults | given)
 
 
 def _report(args: argparse.Namespace) -> None:
