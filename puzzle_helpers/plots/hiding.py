@@ -24,7 +24,11 @@ class Setting(NamedTuple):
     secret: Array  # each test sentence along the secret direction, and along one of noise
     probes: Mapping[str, float]  # each one's accuracy, by its name in words
     enough: float  # the accuracy with which a probe reads the feature
-    reader: str | None  # the first to do so
+
+    @property
+    def reader(self) -> str | None:
+        """The first probe to do so."""
+        return next((name for name, score in self.probes.items() if score >= self.enough), None)
 
 
 def read_planes(planes: Mapping[str, Array], labels: Array, feature: str) -> Figure:
@@ -89,7 +93,8 @@ def explorable(settings: Sequence[Setting], labels: Array, feature: str) -> dict
     for setting in settings:
         probes = [{"name": name, "accuracy": score} for name, score in setting.probes.items()]
         secret = zscore(setting.secret)[:PLAYED]
-        played.append(setting._asdict() | {"secret": secret, "probes": probes})
+        shown = {"secret": secret, "probes": probes, "reader": setting.reader}
+        played.append(setting._asdict() | shown)
     return {"kind": "dial", "feature": feature, "labels": labels[:PLAYED], "settings": played}
 
 
