@@ -27,7 +27,7 @@ class Setting(NamedTuple):
 
     @property
     def reader(self) -> str | None:
-        """The first probe to do so."""
+        """The first probe that reads the feature, if any does."""
         return next((name for name, score in self.probes.items() if score >= self.enough), None)
 
 
